@@ -1,0 +1,128 @@
+//! Events in words.
+
+use crate::{Access, ContextRef, Event, Kind, LocalOp, LocalOutcome, Site, Trace};
+use std::time::Duration;
+
+impl Event {
+    /// The source line behind this event, if it has one.
+    pub fn site(&self) -> Option<&Site> {
+        match &self.kind {
+            Kind::Posted { site, .. }
+            | Kind::Entered { site, .. }
+            | Kind::Local { site, .. }
+            | Kind::Submitted { site, .. }
+            | Kind::Awaits { site, .. }
+            | Kind::TimerSet { site, .. }
+            | Kind::Sleeps { site, .. }
+            | Kind::ProbeEntered { site, .. }
+            | Kind::Noted { site, .. }
+            | Kind::Sometimes { site, .. }
+            | Kind::Chose { site, .. }
+            | Kind::Stepped { site, .. }
+            | Kind::Preempted { site, .. } => Some(site),
+            _ => None,
+        }
+    }
+
+    /// Whether this is bookkeeping for the checkers, which a timeline leaves out.
+    pub fn is_routine(&self) -> bool {
+        matches!(
+            self.kind,
+            Kind::Exited { .. }
+                | Kind::Queued { .. }
+                | Kind::AwaitEnded { .. }
+                | Kind::PoolCreated { .. }
+                | Kind::ConnectionUsed { .. }
+                | Kind::Stepped {
+                    access: Access::Start | Access::Resume | Access::Dispatch | Access::Post,
+                    ..
+                }
+        )
+    }
+}
+
+impl Trace {
+    /// What `event` did, as a phrase whose subject is its thread.
+    pub fn describe(&self, event: &Event) -> String {
+        let span = |nanos: &u64| Duration::from_nanos(*nanos);
+        match &event.kind {
+            Kind::Posted { handler, context, .. } => format!("posts {handler} to {context}"),
+            Kind::Entered { handler, context, .. } => format!("runs {handler} on {context}"),
+            Kind::Exited { handler, .. } => format!("leaves {handler}"),
+            Kind::LocalsCopied { context, from } => {
+                format!("copies the locals of {from} to {context}")
+            }
+            Kind::Local { op, key, context, outcome, .. } => local(*op, key, *context, *outcome),
+            Kind::PoolCreated { name, size, .. } => format!("creates pool {name} of {size}"),
+            Kind::Submitted { task, ordered, .. } => {
+                let order = if *ordered { "ordered" } else { "unordered" };
+                format!("submits {order} task {task}")
+            }
+            Kind::Queued { task } => format!("has queued task {task}"),
+            Kind::Started { task, context } => format!("starts task {task} on {}", on(*context)),
+            Kind::Finished { task } => format!("finishes task {task}"),
+            Kind::Discarded { task } => format!("discards task {task}"),
+            Kind::Awaits { completion, what, .. } => format!("waits for {what} {completion}"),
+            Kind::AwaitEnded { completion } => format!("stops waiting for {completion}"),
+            Kind::TimerSet { timer, deadline, period: None, .. } => {
+                format!("sets timer {timer} for {:?}", span(deadline))
+            }
+            Kind::TimerSet { timer, period: Some(period), .. } => {
+                format!("sets timer {timer} for every {:?}", span(period))
+            }
+            Kind::TimerFired { timer, .. } => format!("fires timer {timer}"),
+            Kind::TimerCancelled { timer } => format!("cancels timer {timer}"),
+            Kind::Sleeps { duration, .. } => format!("sleeps {:?}", span(duration)),
+            Kind::ConnectionOpened { connection, event_loop } => {
+                format!("opens connection {connection} on {}", self.thread(*event_loop).name)
+            }
+            Kind::ConnectionUsed { connection } => format!("uses connection {connection}"),
+            Kind::ConnectionClosed { connection } => format!("closes connection {connection}"),
+            Kind::ProbeEntered { label, .. } => format!("enters {label:?}"),
+            Kind::ProbeExited { label } => format!("leaves {label:?}"),
+            Kind::Noted { label, value, .. } => format!("notes {label:?} = {value:?}"),
+            Kind::Sometimes { label, held, .. } => format!("finds {label:?} {held}"),
+            Kind::Chose { label, value, .. } => format!("is given {label:?} = {value}"),
+            Kind::Stalled { duration } => format!("stalls for {:?}", span(duration)),
+            Kind::Stepped { access, object, .. } => step(*access, *object),
+            Kind::Preempted { next, .. } => {
+                format!("is PREEMPTED by {}", self.thread(*next).name)
+            }
+        }
+    }
+}
+
+fn on(context: Option<ContextRef>) -> String {
+    context.map_or("no context".into(), |context| context.to_string())
+}
+
+fn local(op: LocalOp, key: &str, context: Option<ContextRef>, outcome: LocalOutcome) -> String {
+    let verb = match op {
+        LocalOp::Get => "gets",
+        LocalOp::Put => "puts",
+        LocalOp::Remove => "removes",
+    };
+    let outcome = match outcome {
+        LocalOutcome::Refused => "refused".into(),
+        LocalOutcome::Empty => "empty".into(),
+        LocalOutcome::Value(value) => format!("value {value}"),
+    };
+    format!("{verb} local {key:?} on {}: {outcome}", on(context))
+}
+
+fn step(access: Access, object: u32) -> String {
+    let verb = match access {
+        Access::Read => "reads",
+        Access::Write => "writes",
+        Access::Lock => "locks",
+        Access::LockShared => "read-locks",
+        Access::TryLock | Access::TryLockShared => "tries to lock",
+        Access::Unlock => "unlocks",
+        Access::Post => "posts to",
+        Access::Dispatch => "takes work from",
+        Access::Yield => return "yields".into(),
+        Access::Start => return "starts".into(),
+        Access::Resume => return "resumes".into(),
+    };
+    format!("{verb} object {object}")
+}

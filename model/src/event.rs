@@ -1,0 +1,189 @@
+//! The events of a trace. Times and durations are in nanoseconds.
+
+use crate::{Site, ThreadId};
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+use std::fmt;
+
+/// A label or a name.
+pub type Text = Cow<'static, str>;
+
+/// Names one context, handler, task, pool, timer or connection, uniquely within a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Id(pub u64);
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "#{}", self.0)
+    }
+}
+
+/// A context, and the root that it belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ContextRef {
+    /// The context itself.
+    pub id: Id,
+    /// Equal to `id` for a root.
+    pub root: Id,
+}
+
+impl ContextRef {
+    /// Whether this is a duplicate, and so may hold locals.
+    pub fn is_duplicate(self) -> bool {
+        self.id != self.root
+    }
+}
+
+impl fmt::Display for ContextRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_duplicate() {
+            write!(f, "duplicate {} of root {}", self.id, self.root)
+        } else {
+            write!(f, "root {}", self.id)
+        }
+    }
+}
+
+/// One thing that one thread did.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Event {
+    /// Nanoseconds since the run began.
+    pub at: u64,
+    /// Who did it.
+    pub thread: ThreadId,
+    /// What it did.
+    #[serde(flatten)]
+    pub kind: Kind,
+}
+
+/// What happened. Later versions add kinds, and never change the stored form of these.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's text covers its fields")]
+pub enum Kind {
+    /// A callback or a new task was handed to `context`.
+    Posted { handler: Id, context: ContextRef, site: Site },
+    /// A callback, a timer's handler or one poll of a task began, with `context` current.
+    Entered { handler: Id, context: ContextRef, site: Site },
+    /// That handler returned.
+    Exited { handler: Id, context: ContextRef },
+    /// `context` was made with a copy of the locals of `from`.
+    LocalsCopied { context: Id, from: Id },
+    /// A context local was read, written or removed.
+    Local { op: LocalOp, key: Text, context: Option<ContextRef>, outcome: LocalOutcome, site: Site },
+
+    /// A worker pool of `size` threads was made.
+    PoolCreated { pool: Id, name: Text, size: usize },
+    /// A call that submits a blocking task began.
+    Submitted { task: Id, context: ContextRef, pool: Id, ordered: bool, site: Site },
+    /// That call returned.
+    Queued { task: Id },
+    /// A blocking task began, with `context` current.
+    Started { task: Id, context: Option<ContextRef> },
+    /// A blocking task returned or panicked.
+    Finished { task: Id },
+    /// A blocking task will never run, since its pool is gone.
+    Discarded { task: Id },
+
+    /// Code at `site` began to wait for a `what` that was made at `origin`.
+    Awaits { completion: Id, what: Text, origin: Site, site: Site },
+    /// That wait is over, or was given up.
+    AwaitEnded { completion: Id },
+
+    /// A timer was set; a periodic one has a `period`.
+    TimerSet { timer: Id, context: ContextRef, deadline: u64, period: Option<u64>, site: Site },
+    /// A timer's handler is about to run on `context`.
+    TimerFired { timer: Id, context: ContextRef },
+    /// A cancel succeeded.
+    TimerCancelled { timer: Id },
+    /// A thread began a blocking sleep.
+    Sleeps { duration: u64, site: Site },
+
+    /// One end of a connection was given to the loop that runs as `event_loop`.
+    ConnectionOpened { connection: Id, event_loop: ThreadId },
+    /// That end was read, written or shut down.
+    ConnectionUsed { connection: Id },
+    /// That end was dropped.
+    ConnectionClosed { connection: Id },
+
+    /// A probe began; it overlaps others of its label until it ends.
+    ProbeEntered { label: Text, context: Option<ContextRef>, site: Site },
+    /// A probe ended.
+    ProbeExited { label: Text },
+    /// The scenario recorded a value.
+    Noted { label: Text, value: Text, site: Site },
+    /// A condition that must hold in some seed was evaluated.
+    Sometimes { label: Text, held: bool, site: Site },
+    /// A seeded choice or a fault point took a value other than its default.
+    Chose { label: Text, value: u64, site: Site },
+
+    /// The scheduler let time pass while a thread could run.
+    Stalled { duration: u64 },
+    /// Detail: a thread passed a switch point.
+    Stepped { access: Access, object: u32, site: Site },
+    /// Detail: the scheduler stopped this thread at `site` and ran `next`.
+    Preempted { next: ThreadId, site: Site },
+}
+
+impl Kind {
+    /// Whether only a run that is being explained records this. Digests leave such events out.
+    pub fn is_detail(&self) -> bool {
+        matches!(self, Self::Stepped { .. } | Self::Preempted { .. })
+    }
+}
+
+/// An operation on a context local.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LocalOp {
+    /// A read.
+    Get,
+    /// A write.
+    Put,
+    /// A removal.
+    Remove,
+}
+
+/// How an operation on a context local ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LocalOutcome {
+    /// The caller got an error.
+    Refused,
+    /// The key had no value.
+    Empty,
+    /// The value written or found. Each put gives its value a new id.
+    Value(Id),
+}
+
+/// What a thread is about to do at a switch point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Access {
+    /// Read shared state.
+    Read,
+    /// Change shared state.
+    Write,
+    /// Take a lock, waiting for it if need be.
+    Lock,
+    /// Take a lock for reading, waiting for it if need be.
+    LockShared,
+    /// Take a lock if it is free.
+    TryLock,
+    /// Take a lock for reading if it has no writer.
+    TryLockShared,
+    /// Release a lock.
+    Unlock,
+    /// Hand work to another thread, or start one.
+    Post,
+    /// Begin a handler or a blocking task.
+    Dispatch,
+    /// Let others run, as a polite spin loop does.
+    Yield,
+    /// Begin to run, as a new thread or one that was idle.
+    Start,
+    /// Carry on after a wait.
+    Resume,
+}

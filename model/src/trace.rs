@@ -1,0 +1,120 @@
+//! A whole run: its threads and its events.
+
+use crate::Event;
+use rustc_hash::FxHasher;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+
+const FORMAT: u32 = 1;
+
+/// An index into [`Trace::threads`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ThreadId(pub u32);
+
+impl ThreadId {
+    /// Stands for every thread that Reloop did not start.
+    pub const OUTSIDE: Self = Self(0);
+}
+
+/// The role of a thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ThreadKind {
+    /// Runs handlers, and must not block.
+    EventLoop,
+    /// Accepts connections, and must not block.
+    Acceptor,
+    /// Belongs to a worker pool.
+    Worker,
+    /// Shares a carrier with other virtual threads.
+    Virtual,
+    /// Any other thread.
+    Other,
+}
+
+impl fmt::Display for ThreadKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::EventLoop => "event-loop",
+            Self::Acceptor => "acceptor",
+            Self::Worker => "worker",
+            Self::Virtual => "virtual",
+            Self::Other => "other",
+        })
+    }
+}
+
+/// Who a thread is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ThreadInfo {
+    /// Its name.
+    pub name: String,
+    /// Its role.
+    pub kind: ThreadKind,
+    /// Its pool, if that is a named one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
+}
+
+impl ThreadInfo {
+    /// A thread of no named pool.
+    pub fn new(name: impl Into<String>, kind: ThreadKind) -> Self {
+        Self { name: name.into(), kind, pool: None }
+    }
+}
+
+static OUTSIDE: LazyLock<Arc<ThreadInfo>> =
+    LazyLock::new(|| Arc::new(ThreadInfo::new("outside", ThreadKind::Other)));
+
+/// Everything that one run did, in order.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trace {
+    #[serde(deserialize_with = "known_format")]
+    format: u32,
+    /// The threads, by [`ThreadId`].
+    pub threads: Vec<Arc<ThreadInfo>>,
+    /// The events.
+    pub events: Vec<Event>,
+}
+
+fn known_format<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    match u32::deserialize(deserializer)? {
+        FORMAT => Ok(FORMAT),
+        other => Err(D::Error::custom(format!(
+            "this trace has format {other}, and this version of Reloop reads format {FORMAT}"
+        ))),
+    }
+}
+
+impl Default for Trace {
+    fn default() -> Self {
+        Self { format: FORMAT, threads: vec![OUTSIDE.clone()], events: Vec::new() }
+    }
+}
+
+impl Trace {
+    /// Adds a thread.
+    pub fn add_thread(&mut self, info: Arc<ThreadInfo>) -> ThreadId {
+        self.threads.push(info);
+        ThreadId(self.threads.len() as u32 - 1)
+    }
+
+    /// Looks a thread up. An id that the trace does not list counts as an outside thread.
+    pub fn thread(&self, id: ThreadId) -> &ThreadInfo {
+        self.threads.get(id.0 as usize).unwrap_or(&OUTSIDE)
+    }
+
+    /// A hash of the course of the run. Source lines and detail events take no part in it.
+    pub fn digest(&self) -> u64 {
+        let mut hasher = FxHasher::default();
+        for event in self.events.iter().filter(|event| !event.kind.is_detail()) {
+            event.hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+}

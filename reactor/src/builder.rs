@@ -1,0 +1,110 @@
+//! A reactor's settings.
+
+use crate::context::FailureHandler;
+use crate::platform::Env;
+use crate::{Error, Reactor, Result};
+use std::fmt;
+use std::sync::Arc;
+
+/// Settings for a [`Reactor`]. By default it is sized as Vert.x is: two loops for each core, and
+/// 20 workers. Workers and the acceptor start when they are first needed.
+///
+/// ```
+/// use reloop::Reactor;
+///
+/// let reactor = Reactor::builder().quarkus_sizing(256).cores(32).build()?;
+/// assert_eq!((reactor.loops(), reactor.workers()), (25, 256));
+/// reactor.close().wait()?;
+/// # Ok::<(), reloop::Error>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Builder {
+    loops: Option<usize>,
+    workers: Option<usize>,
+    cores: Option<usize>,
+    quarkus_memory_mb: Option<usize>,
+    name: Option<String>,
+    on_failure: Option<FailureHandler>,
+}
+
+/// A builder's settings, checked and with nothing left open.
+pub(crate) struct Settings {
+    pub(crate) loops: usize,
+    pub(crate) workers: usize,
+    pub(crate) thread_prefix: String,
+    pub(crate) on_failure: Option<FailureHandler>,
+}
+
+impl Builder {
+    /// The number of event loops.
+    pub fn loops(mut self, loops: usize) -> Self {
+        self.loops = Some(loops);
+        self
+    }
+
+    /// The size of the default worker pool.
+    pub fn workers(mut self, workers: usize) -> Self {
+        self.workers = Some(workers);
+        self
+    }
+
+    /// The core count to size by. By default it is the host's, or in simulation the test's.
+    pub fn cores(mut self, cores: usize) -> Self {
+        self.cores = Some(cores);
+        self
+    }
+
+    /// Sizes as Quarkus does: a loop for each core, but at most one for each 10 MB of
+    /// `memory_mb` and at least 2; 8 workers for each core, and at least 200.
+    pub fn quarkus_sizing(mut self, memory_mb: usize) -> Self {
+        self.quarkus_memory_mb = Some(memory_mb);
+        self
+    }
+
+    /// Starts the name of each of its threads with `name/`, to tell several reactors apart.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Sets who hears of a panic in a handler whose context has no failure handler of its own.
+    pub fn on_failure(mut self, handler: impl Fn(&Error) + Send + Sync + 'static) -> Self {
+        self.on_failure = Some(Arc::new(handler));
+        self
+    }
+
+    /// Starts the loops. Inside a simulation the reactor is a simulated one.
+    pub fn build(self) -> Result<Reactor> {
+        self.build_on(Env::current())
+    }
+
+    pub(crate) fn build_on(self, env: Env) -> Result<Reactor> {
+        for (setting, value) in
+            [("loops", self.loops), ("workers", self.workers), ("cores", self.cores)]
+        {
+            if value == Some(0) {
+                return Err(Error::Invalid(format!("`{setting}` must be at least 1")));
+            }
+        }
+        let cores = self.cores.unwrap_or_else(|| env.cores());
+        let (loops, workers) = match self.quarkus_memory_mb {
+            Some(memory) => (cores.min(memory / 10).max(2), cores.saturating_mul(8).max(200)),
+            None => (cores.saturating_mul(2), 20),
+        };
+        let settings = Settings {
+            loops: self.loops.unwrap_or(loops),
+            workers: self.workers.unwrap_or(workers),
+            thread_prefix: self.name.map_or(String::new(), |name| name + "/"),
+            on_failure: self.on_failure,
+        };
+        Reactor::start(env, settings)
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut builder = f.debug_struct("Builder");
+        builder.field("loops", &self.loops).field("workers", &self.workers).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,103 @@
+//! What can go wrong.
+
+use std::panic::Location;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{error, io};
+
+/// A result whose error is Reloop's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. It can be cloned, since several callers may wait for one result.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A context local was used on a root context.
+    #[error(
+        "context local {key:?} is forbidden on a root context, which unrelated requests share; \
+         run this code on `context.duplicate()`"
+    )]
+    #[non_exhaustive]
+    LocalOnRoot {
+        /// The local's name.
+        key: &'static str,
+    },
+    /// A context local was used by code that runs on no context.
+    #[error(
+        "context local {key:?} needs a duplicated context, and this thread has no context; \
+         run this code on `reactor.context().duplicate()`"
+    )]
+    #[non_exhaustive]
+    LocalWithoutContext {
+        /// The local's name.
+        key: &'static str,
+    },
+    /// A blocking wait was refused on an event loop.
+    #[error(
+        "thread {thread} cannot be blocked, since it runs an event loop; \
+         use `.await`, or move the work to `execute_blocking`"
+    )]
+    #[non_exhaustive]
+    CannotBlock {
+        /// The loop's thread.
+        thread: String,
+    },
+    /// An operation that needs an event loop's own thread was called elsewhere.
+    #[error("`{operation}` must be called on its context's event loop; get there with `launch`")]
+    #[non_exhaustive]
+    NotOnLoop {
+        /// What was called.
+        operation: &'static str,
+    },
+    /// A handler, task or blocking task panicked, with this message.
+    #[error("panicked: {0}")]
+    Panicked(String),
+    /// A promise was dropped before anyone completed it.
+    #[error("the promise made at {origin} was dropped before it was completed")]
+    #[non_exhaustive]
+    Abandoned {
+        /// Where the promise was made.
+        origin: &'static Location<'static>,
+    },
+    /// A promise was completed a second time.
+    #[error("the promise is already complete")]
+    AlreadyComplete,
+    /// A task was aborted, or its owner closed, before it finished.
+    #[error("the task was cancelled before it finished")]
+    Cancelled,
+    /// A blocking task's pool was closed before the task began.
+    #[error("worker pool {pool:?} is closed, so the task did not run")]
+    #[non_exhaustive]
+    PoolClosed {
+        /// The pool's name.
+        pool: Arc<str>,
+    },
+    /// The reactor is closed, or is closing.
+    #[error("the reactor is closed")]
+    Closed,
+    /// The time limit passed.
+    #[error("timed out after {0:?}")]
+    TimedOut(Duration),
+    /// A setting or an argument cannot be used; the text says which, and why.
+    #[error("{0}")]
+    Invalid(String),
+    /// A socket or a thread could not be used.
+    #[error(transparent)]
+    Io(Arc<io::Error>),
+    /// An error of the user's own.
+    #[error(transparent)]
+    Other(Arc<dyn error::Error + Send + Sync>),
+}
+
+impl Error {
+    /// Wraps an error, or a message, of the user's own.
+    pub fn other(error: impl Into<Box<dyn error::Error + Send + Sync>>) -> Self {
+        Self::Other(error.into().into())
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Io(Arc::new(error))
+    }
+}

@@ -1,0 +1,127 @@
+//! One event loop: a thread that takes jobs from its mailbox and rings its alarms.
+
+use crate::census::Member;
+use crate::handoff::mailbox::{Mailbox, Received};
+use crate::job::Job;
+use crate::platform::{Access, Env, Object, Turn};
+use crate::task::Tasks;
+use crate::thread::{Thread, state};
+use crate::time::{AlarmKey, Alarms, Instant};
+use crate::unwind;
+use reloop_model::{Id, ThreadInfo};
+use std::io;
+use std::sync::Arc;
+use std::task::Waker;
+
+/// Jobs between two looks at the sockets.
+const JOBS_PER_TURN: usize = 128;
+
+pub(crate) struct EventLoop {
+    pub(crate) id: Id,
+    pub(crate) thread: Thread,
+    pub(crate) runtime: Option<tokio::runtime::Handle>,
+    pub(crate) object: Object,
+    pub(crate) tasks: Tasks,
+    pub(crate) alarms: Alarms,
+    mailbox: Mailbox<Job>,
+    env: Env,
+}
+
+/// Releases what the loop holds, however its thread ends, and even if it never starts.
+struct Running(Arc<EventLoop>);
+
+impl EventLoop {
+    pub(crate) fn start(env: &Env, info: ThreadInfo, member: Member) -> io::Result<Arc<Self>> {
+        let driver = env.driver()?;
+        let event_loop = Arc::new(Self {
+            id: env.next_id(),
+            thread: Thread::register(env, info),
+            runtime: driver.runtime(),
+            object: Object::new(),
+            tasks: Tasks::new(),
+            alarms: Alarms::new(),
+            mailbox: Mailbox::new(),
+            env: env.clone(),
+        });
+        let running = Running(event_loop.clone());
+        event_loop.thread.start(env, move || {
+            let (_member, running) = (member, running);
+            state::with(|state| state.event_loop.set(Some(running.0.id)));
+            driver.run(&mut |waker| running.0.turn(waker));
+        })?;
+        Ok(event_loop)
+    }
+
+    /// Whether the calling thread is this loop. An OS thread id cannot tell, since coroutines
+    /// share one.
+    pub(crate) fn is_current(&self) -> bool {
+        state::with(|state| state.event_loop.get() == Some(self.id))
+    }
+
+    /// A job for a stopped loop is dropped.
+    pub(crate) fn enqueue(&self, job: Job) {
+        _ = self.mailbox.push(job);
+    }
+
+    /// Wakes `waker` at `deadline`. Ties ring by `order`, which is by default that of the calls.
+    pub(crate) fn set_alarm(
+        &self,
+        deadline: Instant,
+        order: Option<u64>,
+        waker: Waker,
+    ) -> AlarmKey {
+        let (key, earliest) = self.alarms.insert(deadline, order, waker);
+        if earliest && !self.is_current() {
+            self.mailbox.nudge();
+        }
+        key
+    }
+
+    /// The loop runs what is queued, drops its tasks and ends.
+    pub(crate) fn stop(&self) {
+        self.mailbox.close();
+    }
+
+    fn turn(&self, waker: &Waker) -> Turn {
+        for _ in 0..JOBS_PER_TURN {
+            self.alarms.ring_due(&self.env);
+            match self.mailbox.pop(waker) {
+                Received::Item(job) => {
+                    self.env.switch_point(Access::Dispatch, Some(&self.object), job.site());
+                    job.run();
+                }
+                // The deadline is read after the mailbox has the waker, so no nudge is lost.
+                Received::Empty => return Turn::Idle(self.alarms.next_deadline()),
+                Received::Closed => {
+                    self.release();
+                    return Turn::Done;
+                }
+            }
+            // With its budget spent, tokio would refuse every further operation of this turn.
+            if !tokio::task::coop::has_budget_remaining() {
+                break;
+            }
+        }
+        Turn::Again
+    }
+
+    fn release(&self) {
+        fn discard<T>(value: T) {
+            if let Err(error) = unwind::catch(|| drop(value)) {
+                tracing::error!("a destructor {error}");
+            }
+        }
+        self.mailbox.close();
+        while let Received::Item(job) = self.mailbox.pop(Waker::noop()) {
+            discard(job);
+        }
+        self.tasks.close().for_each(|task| discard(task.take_future()));
+        self.alarms.close().for_each(discard);
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.release();
+    }
+}

@@ -1,0 +1,100 @@
+//! A pool's queue, and the decision to wake a worker or to start one.
+
+use super::sync::Mutex;
+use std::collections::VecDeque;
+use std::task::Waker;
+
+pub(crate) struct Backlog<T> {
+    size: usize,
+    state: Mutex<State<T>>,
+}
+
+struct State<T> {
+    queue: VecDeque<T>,
+    /// By worker number; `Some` while that worker is idle.
+    sleepers: Vec<Option<Waker>>,
+    /// Workers that went idle, latest last. One that has woken by itself is skipped.
+    idle: Vec<usize>,
+    alive: usize,
+    closed: bool,
+}
+
+pub(crate) enum Pushed<T> {
+    Queued,
+    /// Queued, and the caller must start the worker with this number.
+    NeedsWorker(usize),
+    Refused(T),
+}
+
+pub(crate) enum Popped<T> {
+    Work(T),
+    /// The waker will be woken when this worker is needed.
+    Idle,
+    Closed,
+}
+
+impl<T> Backlog<T> {
+    pub(crate) fn new(size: usize) -> Self {
+        let (queue, sleepers, idle) = Default::default();
+        Self { size, state: Mutex::new(State { queue, sleepers, idle, alive: 0, closed: false }) }
+    }
+
+    pub(crate) fn push(&self, work: T) -> Pushed<T> {
+        let mut state = self.state.lock();
+        if state.closed {
+            return Pushed::Refused(work);
+        }
+        state.queue.push_back(work);
+        while let Some(worker) = state.idle.pop() {
+            if let Some(sleeper) = state.sleepers[worker].take() {
+                drop(state);
+                sleeper.wake();
+                return Pushed::Queued;
+            }
+        }
+        if state.alive == self.size {
+            return Pushed::Queued;
+        }
+        state.alive += 1;
+        state.sleepers.push(None);
+        Pushed::NeedsWorker(state.sleepers.len() - 1)
+    }
+
+    pub(crate) fn pop(&self, worker: usize, waker: &Waker) -> Popped<T> {
+        let mut state = self.state.lock();
+        if let Some(work) = state.queue.pop_front() {
+            state.sleepers[worker] = None;
+            return Popped::Work(work);
+        }
+        if state.closed {
+            return Popped::Closed;
+        }
+        if state.sleepers[worker].replace(waker.clone()).is_none() {
+            state.idle.push(worker);
+        }
+        Popped::Idle
+    }
+
+    /// A worker has ended, or never began. Returns the work that is left with nobody to run it.
+    pub(crate) fn retire(&self, worker: usize) -> VecDeque<T> {
+        let mut state = self.state.lock();
+        state.sleepers[worker] = None;
+        state.alive -= 1;
+        if state.alive == 0 { std::mem::take(&mut state.queue) } else { VecDeque::new() }
+    }
+
+    /// Sends the workers home, and returns the work that had not begun.
+    pub(crate) fn close(&self) -> VecDeque<T> {
+        let mut state = self.state.lock();
+        state.closed = true;
+        let sleepers: Vec<_> = state.sleepers.iter_mut().filter_map(Option::take).collect();
+        let unstarted = std::mem::take(&mut state.queue);
+        drop(state);
+        sleepers.into_iter().for_each(Waker::wake);
+        unstarted
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.state.lock().closed
+    }
+}

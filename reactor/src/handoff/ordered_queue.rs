@@ -1,0 +1,48 @@
+//! Tasks that run one at a time and in order, each at its own place (a pool).
+//!
+//! At most one thread has the turn. It gets it from `push`, or from the thread that had it.
+
+use super::sync::Mutex;
+use std::collections::VecDeque;
+
+pub(crate) struct OrderedQueue<P, T>(Mutex<State<P, T>>);
+
+struct State<P, T> {
+    waiting: VecDeque<(P, T)>,
+    turn_taken: bool,
+}
+
+pub(crate) enum Next<P, T> {
+    Run(T),
+    /// The caller must carry the turn to this place.
+    Elsewhere(P),
+    /// The turn is given up.
+    Empty,
+}
+
+impl<P: Clone + PartialEq, T> OrderedQueue<P, T> {
+    pub(crate) fn new() -> Self {
+        Self(Mutex::new(State { waiting: VecDeque::new(), turn_taken: false }))
+    }
+
+    /// Returns whether the caller now has the turn, and must carry it to `place`.
+    #[must_use]
+    pub(crate) fn push(&self, place: P, task: T) -> bool {
+        let mut state = self.0.lock();
+        state.waiting.push_back((place, task));
+        !std::mem::replace(&mut state.turn_taken, true)
+    }
+
+    /// For the holder of the turn, which is at `here`.
+    pub(crate) fn next(&self, here: &P) -> Next<P, T> {
+        let mut state = self.0.lock();
+        if let Some((place, _)) = state.waiting.front()
+            && place != here
+        {
+            return Next::Elsewhere(place.clone());
+        }
+        let task = state.waiting.pop_front();
+        state.turn_taken = task.is_some();
+        task.map_or(Next::Empty, |(_, task)| Next::Run(task))
+    }
+}

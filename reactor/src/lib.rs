@@ -1,0 +1,55 @@
+//! A Vert.x-style multi-reactor whose programs also run, unchanged, under a seeded simulator.
+//!
+//! A [`Reactor`] owns event loops and worker pools. Code runs on a [`Context`], which runs one
+//! handler at a time and keeps to one loop. Blocking work goes to a pool, in order by default.
+//!
+//! ```
+//! use reloop::{ContextLocal, Reactor};
+//!
+//! static USER: ContextLocal<String> = ContextLocal::new("user");
+//!
+//! let reactor = Reactor::builder().loops(2).build()?;
+//! let greeting = reactor.run(|reactor| async move {
+//!     let request = reactor.context().duplicate();
+//!     request.put_local(&USER, "ada".into())?;
+//!     request.execute_blocking(|| USER.get()).await?
+//! })??;
+//! assert_eq!(greeting.as_deref(), Some("ada"));
+//! # Ok::<(), reloop::Error>(())
+//! ```
+
+mod blocking;
+mod builder;
+mod census;
+pub mod chance;
+mod completion;
+mod context;
+mod error;
+mod event_loop;
+mod handoff;
+mod job;
+mod locals;
+pub mod net;
+#[doc(hidden)]
+pub mod platform;
+mod pool;
+pub mod probe;
+mod reactor;
+pub mod sync;
+mod task;
+pub mod thread;
+pub mod time;
+mod unwind;
+mod worker_pool;
+
+pub use builder::Builder;
+pub use completion::{Completion, Promise};
+pub use context::Context;
+pub use error::{Error, Result};
+pub use locals::ContextLocal;
+pub use reactor::Reactor;
+pub use task::{Task, spawn, spawn_local, yield_now};
+pub use worker_pool::WorkerPool;
+
+/// A place in the user's source.
+type Site = &'static std::panic::Location<'static>;

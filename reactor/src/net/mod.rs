@@ -1,0 +1,35 @@
+//! TCP servers and clients. A connection lives on one event loop for its whole life.
+//!
+//! ```
+//! use reloop::{Reactor, net};
+//! use tokio::io::{AsyncReadExt, AsyncWriteExt};
+//!
+//! let greeting = Reactor::new()?.run(|_| async {
+//!     let server = net::listen("127.0.0.1:0", |mut stream| async move {
+//!         Ok(stream.write_all(b"hello").await?)
+//!     })
+//!     .await?;
+//!     let mut greeting = String::new();
+//!     net::connect(server.local_addr()).await?.read_to_string(&mut greeting).await?;
+//!     Ok::<_, reloop::Error>(greeting)
+//! })??;
+//! assert_eq!(greeting, "hello");
+//! # Ok::<(), reloop::Error>(())
+//! ```
+
+mod address;
+mod port;
+mod server;
+mod stream;
+
+pub(crate) use port::Ports;
+pub use server::{TcpServer, listen};
+pub use stream::{TcpStream, connect};
+
+use crate::{Context, Error, Result};
+
+/// The current context, if the caller is on its loop.
+fn loop_context(operation: &'static str) -> Result<Context> {
+    let context = Context::current().filter(|context| context.event_loop().is_current());
+    context.ok_or(Error::NotOnLoop { operation })
+}

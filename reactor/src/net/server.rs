@@ -1,0 +1,164 @@
+//! One server instance: a handler, on the loop that called `listen`.
+
+use super::TcpStream;
+use super::address::Address;
+use super::port::{Instance, Port};
+use crate::platform::Accepted;
+use crate::task::Abort;
+use crate::{Completion, Context, Error, Result, Site, Task};
+use slab::Slab;
+use std::cell::RefCell;
+use std::fmt::{self, Display};
+use std::net::SocketAddr;
+use std::panic::Location;
+use std::rc::Rc;
+use std::sync::Arc;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+/// A listening server instance. Dropping it leaves the server running.
+pub struct TcpServer {
+    seat: Seat,
+    task: Task<()>,
+}
+
+/// An instance's place at a port.
+#[derive(Clone)]
+struct Seat {
+    port: Arc<Port>,
+    instance: reloop_model::Id,
+}
+
+impl Seat {
+    fn leave(&self) {
+        self.port.remove(|instance| instance == self.instance);
+    }
+}
+
+/// Listens on `host:port`, and runs `handler` for each connection, on a new duplicate of the
+/// current context. The caller must be on that context's event loop.
+///
+/// One instance therefore uses one loop. Instances of a reactor that give the same host and port
+/// share one socket: connections rotate over their loops, then over the instances on that loop.
+/// Port 0 takes a free port and is never shared; equal negative ports share one free port.
+///
+/// An I/O error from `handler` only ends that connection. Any other goes to the context's
+/// [failure handler](Context::on_failure).
+#[track_caller]
+pub fn listen<F>(
+    address: impl Display,
+    handler: impl Fn(TcpStream) -> F + 'static,
+) -> impl Future<Output = Result<TcpServer>> + 'static
+where
+    F: Future<Output = Result<()>> + 'static,
+{
+    let (address, site) = (Address::parse(&address.to_string()), Location::caller());
+    async move {
+        let (address, context) = (address?, super::loop_context("listen")?);
+        let resolved = address.resolve(context.env()).await?[0];
+        let (id, (inbox, arrivals)) = (context.env().next_id(), unbounded_channel());
+        let ports = context.reactor().ports();
+        let port = ports.join(&context, (address, resolved), Instance { id, inbox }, site)?;
+        let seat = Seat { port, instance: id };
+        let serving =
+            Serving { seat: seat.clone(), context: context.clone(), site, open: Rc::default() };
+        let task = context.spawn_local_at(serving.run(arrivals, handler), site)?;
+        Ok(TcpServer { seat, task })
+    }
+}
+
+/// Leaves the port and ends its connections when it is dropped.
+struct Serving {
+    seat: Seat,
+    context: Context,
+    site: Site,
+    open: Rc<Connections>,
+}
+
+#[derive(Default)]
+struct Connections {
+    tasks: RefCell<Slab<Abort>>,
+    one_ended: tokio::sync::Notify,
+}
+
+/// Counts a connection as open until its task ends, however it ends.
+struct Open(Rc<Connections>, usize);
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        self.0.tasks.borrow_mut().try_remove(self.1);
+        self.0.one_ended.notify_one();
+    }
+}
+
+impl Serving {
+    async fn run<F>(
+        self,
+        mut arrivals: UnboundedReceiver<Accepted>,
+        handler: impl Fn(TcpStream) -> F + 'static,
+    ) where
+        F: Future<Output = Result<()>> + 'static,
+    {
+        let handler = Rc::new(handler);
+        while let Some(accepted) = arrivals.recv().await {
+            let stream = match accepted() {
+                Ok(stream) => TcpStream::new(&self.context, stream),
+                Err(error) => {
+                    tracing::debug!("a connection was lost before it was served: {error}");
+                    continue;
+                }
+            };
+            let open = Open(self.open.clone(), self.open.tasks.borrow().vacant_key());
+            let (context, handler) = (self.context.duplicate(), handler.clone());
+            let own_context = context.clone();
+            let connection = async move {
+                let _open = open;
+                match handler(stream).await {
+                    Ok(()) => {}
+                    Err(Error::Io(error)) => tracing::debug!("a connection ended: {error}"),
+                    Err(error) => own_context.report(error),
+                }
+            };
+            if let Ok(task) = context.spawn_local_at(connection, self.site) {
+                self.open.tasks.borrow_mut().insert(task.abort_handle());
+            }
+        }
+        while !self.open.tasks.borrow().is_empty() {
+            self.open.one_ended.notified().await;
+        }
+    }
+}
+
+impl Drop for Serving {
+    fn drop(&mut self) {
+        self.seat.leave();
+        self.open.tasks.take().drain().for_each(|connection| connection.abort());
+    }
+}
+
+impl TcpServer {
+    /// Where it listens.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.seat.port.address
+    }
+
+    /// Takes no more connections, and completes when the open ones have ended by themselves.
+    #[track_caller]
+    pub fn drain(self) -> Completion<()> {
+        self.seat.port.switch_point(Location::caller());
+        self.seat.leave();
+        self.task.into_completion()
+    }
+
+    /// Takes no more connections, and drops the open ones. The socket closes with its last instance.
+    #[track_caller]
+    pub fn close(self) -> Completion<()> {
+        self.task.abort();
+        self.drain().recover(|_| Ok(()))
+    }
+}
+
+impl fmt::Debug for TcpServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TcpServer").field(&self.local_addr()).finish()
+    }
+}

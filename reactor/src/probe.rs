@@ -1,0 +1,98 @@
+//! Marks in the code that a test's summary records. They cost next to nothing when nobody traces,
+//! so they can stay in production code.
+//!
+//! ```
+//! use reloop::probe;
+//!
+//! fn query() {
+//!     let _busy = probe::track("query");
+//!     probe::note("cache", "miss");
+//! }
+//! # query();
+//! ```
+
+use crate::Context;
+use crate::platform::Env;
+use crate::thread::state;
+use reloop_model::{Kind, Text};
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+use std::panic::Location;
+
+/// Counts as in progress until it is dropped.
+#[must_use = "the probe ends when this is dropped; use `mark` for a single moment"]
+pub struct Tracked(Option<(Env, Text)>);
+
+/// Records the thread and the context here, and how many of `label` are in progress at once.
+#[track_caller]
+#[inline]
+pub fn track(label: impl Into<Cow<'static, str>>) -> Tracked {
+    let site = Location::caller();
+    Tracked(state::with(|state| state.env.if_traced().cloned()).map(|env| {
+        let (label, context) = (label.into(), Context::current_reference());
+        env.trace(|| Kind::ProbeEntered { label: label.clone(), context, site: site.into() });
+        (env, label)
+    }))
+}
+
+/// Records the thread and the context here.
+#[track_caller]
+pub fn mark(label: impl Into<Cow<'static, str>>) {
+    drop(track(label));
+}
+
+/// Records a value. The summary lists every value that any seed gave for `label`.
+#[track_caller]
+pub fn note(label: impl Into<Cow<'static, str>>, value: impl Display) {
+    let site = Location::caller().into();
+    let event = || Kind::Noted { label: label.into(), value: value.to_string().into(), site };
+    state::with(|state| state.env.trace(event));
+}
+
+/// Asserts that `condition` holds in at least one seed of a sweep that reaches it, to show that
+/// the sweep covers a case. With no tracer it only evaluates `condition`.
+///
+/// ```
+/// # let retries = 1;
+/// reloop::sometimes!(retries > 0);
+/// reloop::sometimes!(retries > 0, "a request is retried");
+/// ```
+#[macro_export]
+macro_rules! sometimes {
+    ($condition:expr $(,)?) => {
+        $crate::probe::sometimes($condition, stringify!($condition))
+    };
+    ($condition:expr, $label:expr $(,)?) => {
+        $crate::probe::sometimes($condition, $label)
+    };
+}
+
+#[doc(hidden)]
+#[track_caller]
+pub fn sometimes(held: bool, label: &'static str) {
+    let site = Location::caller().into();
+    state::with(|state| state.env.trace(|| Kind::Sometimes { label: label.into(), held, site }));
+}
+
+impl Tracked {
+    /// The most probes of this label that have been in progress at once so far in this run.
+    /// With no tracer nothing is counted, and this is 0.
+    pub fn peak(&self) -> usize {
+        self.0.as_ref().map_or(0, |(env, label)| env.peak(label))
+    }
+}
+
+impl Drop for Tracked {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some((env, label)) = self.0.take() {
+            env.trace(|| Kind::ProbeExited { label });
+        }
+    }
+}
+
+impl fmt::Debug for Tracked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Tracked").field(&self.0.as_ref().map(|(_, label)| label)).finish()
+    }
+}

@@ -1,0 +1,60 @@
+//! A line of blocked threads, for condition variables, barriers and channels.
+
+use crate::handoff::sync::Mutex;
+use crate::platform::Wait;
+use crate::thread::wait;
+use crate::time::Instant;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Waker;
+
+#[derive(Debug, Default)]
+pub(super) struct Waiters(Mutex<VecDeque<Arc<Ticket>>>);
+
+#[derive(Debug)]
+struct Ticket {
+    called: AtomicBool,
+    waker: Waker,
+}
+
+impl Ticket {
+    fn call(self: Arc<Self>) {
+        self.called.store(true, Ordering::Release);
+        self.waker.wake_by_ref();
+    }
+}
+
+impl Waiters {
+    pub(super) const fn new() -> Self {
+        Self(Mutex::new(VecDeque::new()))
+    }
+
+    /// Joins the line, then drops `guard`, then blocks. False if `deadline` came first.
+    pub(super) fn wait<G>(&self, guard: G, wait: Wait, deadline: Option<Instant>) -> bool {
+        let ticket = Arc::new(Ticket { called: AtomicBool::new(false), waker: wait::waker() });
+        self.0.lock().push_back(ticket.clone());
+        drop(guard);
+        if wait::until(wait, deadline, |_| ticket.called.load(Ordering::Acquire)) {
+            return true;
+        }
+        // A ticket that has left the line was called, and that call must not be lost.
+        let mut line = self.0.lock();
+        let place = line.iter().position(|other| Arc::ptr_eq(other, &ticket));
+        place.and_then(|place| line.remove(place)).is_none()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
+    }
+
+    pub(super) fn call_one(&self) {
+        let first = self.0.lock().pop_front();
+        first.into_iter().for_each(Ticket::call);
+    }
+
+    pub(super) fn call_all(&self) {
+        let line = std::mem::take(&mut *self.0.lock());
+        line.into_iter().for_each(Ticket::call);
+    }
+}

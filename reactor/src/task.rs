@@ -1,0 +1,322 @@
+//! Tasks: futures that belong to a context, and always resume there.
+
+use crate::completion::Purpose;
+use crate::handoff::sync::Mutex;
+use crate::job::Job;
+use crate::thread::state;
+use crate::{Completion, Context, Error, Promise, Result, Site, unwind};
+use futures_util::future::{BoxFuture, LocalBoxFuture};
+use reloop_model::Id;
+use slab::Slab;
+use std::cell::RefCell;
+use std::fmt;
+use std::future::poll_fn;
+use std::panic::Location;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{self, Poll, Wake, Waker};
+
+/// A spawned task. Awaiting it gives its output; dropping it lets the task run on.
+///
+/// It fails with [`Error::Panicked`] if the task panics, and with [`Error::Cancelled`] if the
+/// task is aborted or its reactor closes first.
+pub struct Task<T> {
+    completion: Completion<T>,
+    abort: Abort,
+}
+
+impl<T> Task<T> {
+    /// Drops the task's future, on its context, instead of polling it again.
+    #[track_caller]
+    pub fn abort(&self) {
+        self.completion.switch_to_write(Location::caller());
+        self.abort.abort();
+    }
+
+    /// The task's result, for callbacks, combinators and blocking waits.
+    pub fn into_completion(self) -> Completion<T> {
+        self.completion
+    }
+
+    pub(crate) fn abort_handle(&self) -> Abort {
+        self.abort.clone()
+    }
+}
+
+impl<T> Future for Task<T> {
+    type Output = Result<T>;
+
+    #[track_caller]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Result<T>> {
+        Pin::new(&mut self.completion).poll(cx)
+    }
+}
+
+impl<T> fmt::Debug for Task<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Task").field(&self.completion).finish()
+    }
+}
+
+/// Empty for a task that a stopped loop refused.
+#[derive(Clone)]
+pub(crate) struct Abort(Option<Arc<TaskCell>>);
+
+impl Abort {
+    pub(crate) fn abort(&self) {
+        if let Some(task) = &self.0 {
+            task.aborted.store(true, Ordering::Release);
+            task.wake_by_ref();
+        }
+    }
+}
+
+pub(crate) struct TaskCell {
+    pub(crate) id: Id,
+    pub(crate) context: Context,
+    pub(crate) site: Site,
+    /// Its place in its loop's [`Tasks`], and in [`LocalFutures`] if it is local.
+    key: usize,
+    is_local: bool,
+    future: Mutex<Option<BoxFuture<'static, ()>>>,
+    /// Stays set once the task has ended, so that a stale waker does nothing.
+    queued: AtomicBool,
+    aborted: AtomicBool,
+    ended: AtomicBool,
+}
+
+pub(crate) enum TaskFuture {
+    Send(BoxFuture<'static, ()>),
+    Local(LocalBoxFuture<'static, ()>),
+}
+
+impl TaskCell {
+    pub(crate) fn poll(self: &Arc<Self>) {
+        let Some(mut future) = self.take_future() else { return };
+        self.queued.swap(false, Ordering::AcqRel);
+        let waker = Waker::from(self.clone());
+        let mut cx = task::Context::from_waker(&waker);
+        let ended = self.aborted.load(Ordering::Acquire)
+            || match &mut future {
+                TaskFuture::Send(future) => future.as_mut().poll(&mut cx).is_ready(),
+                TaskFuture::Local(future) => future.as_mut().poll(&mut cx).is_ready(),
+            };
+        if ended {
+            self.ended.store(true, Ordering::Release);
+            self.queued.store(true, Ordering::Release);
+            self.context.event_loop().tasks.remove(self.key);
+        } else {
+            self.put_future(future);
+        }
+    }
+
+    pub(crate) fn take_future(&self) -> Option<TaskFuture> {
+        // An ended task's key may be another's by now.
+        if self.ended.load(Ordering::Acquire) {
+            None
+        } else if self.is_local {
+            state::with(|state| state.local_futures.take(self.key)).map(TaskFuture::Local)
+        } else {
+            self.future.lock().take().map(TaskFuture::Send)
+        }
+    }
+
+    fn put_future(&self, future: TaskFuture) {
+        match future {
+            TaskFuture::Send(future) => *self.future.lock() = Some(future),
+            TaskFuture::Local(future) => {
+                state::with(|state| state.local_futures.put(self.key, future));
+            }
+        }
+    }
+}
+
+impl Wake for TaskCell {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    // Other crates wake while they hold their own locks, so this has no switch point.
+    fn wake_by_ref(self: &Arc<Self>) {
+        if !self.queued.swap(true, Ordering::AcqRel) {
+            self.context.enqueue(Job::Poll(self.clone()));
+        }
+    }
+}
+
+/// The unfinished tasks of one loop, so that its end can drop them. `None` after that.
+pub(crate) struct Tasks(Mutex<Option<Slab<Arc<TaskCell>>>>);
+
+impl Tasks {
+    pub(crate) fn new() -> Self {
+        Self(Mutex::new(Some(Slab::new())))
+    }
+
+    fn remove(&self, key: usize) {
+        let _task = self.0.lock().as_mut().map(|tasks| tasks.remove(key));
+    }
+
+    pub(crate) fn close(&self) -> impl Iterator<Item = Arc<TaskCell>> + use<> {
+        self.0.lock().take().into_iter().flatten().map(|(_, task)| task)
+    }
+}
+
+/// The futures that may not leave a loop's thread, by their task's key.
+#[derive(Default)]
+pub(crate) struct LocalFutures(RefCell<Vec<Option<LocalBoxFuture<'static, ()>>>>);
+
+impl LocalFutures {
+    fn take(&self, key: usize) -> Option<LocalBoxFuture<'static, ()>> {
+        self.0.borrow_mut().get_mut(key)?.take()
+    }
+
+    fn put(&self, key: usize, future: LocalBoxFuture<'static, ()>) {
+        let mut futures = self.0.borrow_mut();
+        if futures.len() <= key {
+            futures.resize_with(key + 1, || None);
+        }
+        futures[key] = Some(future);
+    }
+}
+
+/// Runs `future` to its end, and settles `promise` with its output or its panic.
+async fn supervise<F: Future>(future: F, promise: Promise<F::Output>) {
+    let result = {
+        let mut future = pin!(future);
+        poll_fn(|cx| match unwind::catch(|| future.as_mut().poll(cx)) {
+            Ok(poll) => poll.map(Ok),
+            Err(panic) => Poll::Ready(Err(panic)),
+        })
+        .await
+    };
+    if let Err(panic) = &result {
+        promise.context().report(panic.clone());
+    }
+    promise.finish(result);
+}
+
+impl Context {
+    /// Starts a task on this context.
+    #[track_caller]
+    pub fn spawn<F>(&self, future: F) -> Task<F::Output>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        self.spawn_at(future, Location::caller())
+    }
+
+    /// Starts a task that need not be `Send`. The caller must be on this context's event loop.
+    #[track_caller]
+    pub fn spawn_local<F: Future + 'static>(&self, future: F) -> Result<Task<F::Output>> {
+        self.spawn_local_at(future, Location::caller())
+    }
+
+    /// Starts a task that need not be `Send`, from any thread: `make` builds it on this context.
+    #[track_caller]
+    pub fn launch<F>(&self, make: impl FnOnce() -> F + Send + 'static) -> Task<F::Output>
+    where
+        F: Future<Output: Send + 'static> + 'static,
+    {
+        struct AbortOnDrop(Abort);
+        impl Drop for AbortOnDrop {
+            fn drop(&mut self) {
+                self.0.abort();
+            }
+        }
+        let site = Location::caller();
+        let (promise, completion) = self.task_promise(site);
+        let launcher = async move {
+            let context = promise.context().clone();
+            let task = context.spawn_local_at(async move { make().await }, site);
+            let result = match task.map(|task| (AbortOnDrop(task.abort), task.completion)) {
+                Ok((_abort, completion)) => completion.unreported().await,
+                Err(error) => Err(error),
+            };
+            promise.finish(result);
+        };
+        self.start_task(TaskFuture::Send(Box::pin(launcher)), completion)
+    }
+
+    pub(crate) fn spawn_at<F>(&self, future: F, site: Site) -> Task<F::Output>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        let (promise, completion) = self.task_promise(site);
+        self.start_task(TaskFuture::Send(Box::pin(supervise(future, promise))), completion)
+    }
+
+    pub(crate) fn spawn_local_at<F>(&self, future: F, site: Site) -> Result<Task<F::Output>>
+    where
+        F: Future + 'static,
+    {
+        if !self.event_loop().is_current() {
+            return Err(Error::NotOnLoop { operation: "spawn_local" });
+        }
+        let (promise, completion) = self.task_promise(site);
+        Ok(self.start_task(TaskFuture::Local(Box::pin(supervise(future, promise))), completion))
+    }
+
+    fn task_promise<T>(&self, site: Site) -> (Promise<T>, Completion<T>) {
+        self.promise_for(Purpose { what: "task", if_dropped: Error::Cancelled, origin: site })
+    }
+
+    fn start_task<T>(&self, future: TaskFuture, completion: Completion<T>) -> Task<T> {
+        let (id, site) = (completion.id(), completion.origin());
+        self.announce_post(id, site);
+        let mut tasks = self.event_loop().tasks.0.lock();
+        let Some(entry) = tasks.as_mut().map(Slab::vacant_entry) else {
+            drop(tasks);
+            return Task { completion, abort: Abort(None) };
+        };
+        let task = Arc::new(TaskCell {
+            id,
+            context: self.clone(),
+            site,
+            key: entry.key(),
+            is_local: matches!(future, TaskFuture::Local(_)),
+            future: Mutex::new(None),
+            queued: AtomicBool::new(false),
+            aborted: AtomicBool::new(false),
+            ended: AtomicBool::new(false),
+        });
+        task.put_future(future);
+        entry.insert(task.clone());
+        drop(tasks);
+        task.wake_by_ref();
+        Task { completion, abort: Abort(Some(task)) }
+    }
+}
+
+/// Starts a task on the current context.
+///
+/// # Panics
+/// If there is no current context; use [`Context::spawn`] there.
+#[track_caller]
+pub fn spawn<F>(future: F) -> Task<F::Output>
+where
+    F: Future<Output: Send + 'static> + Send + 'static,
+{
+    Context::current()
+        .expect("`spawn` needs a context; use `reactor.context().spawn`")
+        .spawn(future)
+}
+
+/// Starts a task that need not be `Send` on the current context, which must be on its loop.
+#[track_caller]
+pub fn spawn_local<F: Future + 'static>(future: F) -> Result<Task<F::Output>> {
+    Context::current().ok_or(Error::NotOnLoop { operation: "spawn_local" })?.spawn_local(future)
+}
+
+/// Goes to the back of the context's queue.
+pub async fn yield_now() {
+    let mut yielded = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}

@@ -1,0 +1,136 @@
+//! Waiting for a time without blocking.
+
+use super::{AlarmKey, Instant, now};
+use crate::event_loop::EventLoop;
+use crate::thread::state;
+use crate::{Error, Result};
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
+
+/// The future of [`sleep`].
+///
+/// # Panics
+/// When polled on no context and outside [`block_on`](crate::thread::block_on).
+#[must_use = "a sleep does nothing unless it is awaited"]
+pub struct Sleep {
+    deadline: Instant,
+    alarm: Option<(Arc<EventLoop>, AlarmKey)>,
+}
+
+/// Ends `duration` from now.
+pub fn sleep(duration: Duration) -> Sleep {
+    sleep_until(now() + duration)
+}
+
+/// Ends at `deadline`.
+pub fn sleep_until(deadline: Instant) -> Sleep {
+    Sleep { deadline, alarm: None }
+}
+
+/// Drops `future` and fails with [`Error::TimedOut`] if it is not ready `limit` from now.
+pub fn timeout<F: IntoFuture>(
+    limit: Duration,
+    future: F,
+) -> impl Future<Output = Result<F::Output>> {
+    let (future, sleep) = (future.into_future(), sleep(limit));
+    async move { race(future, sleep).await.ok_or(Error::TimedOut(limit)) }
+}
+
+/// `None` if `sleep` ends first.
+pub(crate) async fn race<F: Future>(future: F, mut sleep: Sleep) -> Option<F::Output> {
+    let mut future = pin!(future);
+    poll_fn(|cx| match future.as_mut().poll(cx) {
+        Poll::Ready(output) => Poll::Ready(Some(output)),
+        Poll::Pending => Pin::new(&mut sleep).poll(cx).map(|()| None),
+    })
+    .await
+}
+
+impl Future for Sleep {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let deadline = self.deadline;
+        state::with(|state| {
+            if state.env.now() >= deadline {
+                return Poll::Ready(());
+            }
+            if let Some(alarms) = &mut *state.alarms.borrow_mut() {
+                if !alarms.iter().any(|(at, waker)| *at == deadline && waker.will_wake(cx.waker()))
+                {
+                    alarms.push((deadline, cx.waker().clone()));
+                }
+                return Poll::Pending;
+            }
+            let (event_loop, order) = match self.alarm.take() {
+                Some((event_loop, (_, order))) => (event_loop, Some(order)),
+                None => {
+                    let context = state.context.borrow();
+                    let context = context.as_ref().expect(
+                        "`reloop::time::sleep` needs a context or `reloop::thread::block_on`",
+                    );
+                    (context.event_loop().clone(), None)
+                }
+            };
+            let key = event_loop.set_alarm(deadline, order, cx.waker().clone());
+            self.alarm = Some((event_loop, key));
+            Poll::Pending
+        })
+    }
+}
+
+impl Drop for Sleep {
+    fn drop(&mut self) {
+        if let Some((event_loop, key)) = &self.alarm {
+            event_loop.alarms.remove(*key);
+        }
+    }
+}
+
+impl fmt::Debug for Sleep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Sleep").field(&self.deadline).finish()
+    }
+}
+
+/// Wakes the due sleeps of the calling thread's `block_on`, and returns the next deadline.
+pub(crate) fn ring_own_alarms() -> Option<Instant> {
+    state::with(|state| {
+        let mut alarms = state.alarms.take()?;
+        if !alarms.is_empty() {
+            let now = state.env.now();
+            alarms.extract_if(.., |(at, _)| *at <= now).for_each(|(_, waker)| waker.wake());
+        }
+        let next = alarms.iter().map(|(at, _)| *at).min();
+        state.alarms.replace(Some(alarms));
+        next
+    })
+}
+
+/// A waker that remembers that it rang.
+pub(crate) struct Bell {
+    rang: AtomicBool,
+    thread: Waker,
+}
+
+impl Bell {
+    pub(crate) fn new(thread: Waker) -> Arc<Self> {
+        Arc::new(Self { rang: AtomicBool::new(false), thread })
+    }
+
+    pub(crate) fn take(&self) -> bool {
+        self.rang.swap(false, Ordering::AcqRel)
+    }
+}
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.rang.store(true, Ordering::Release);
+        self.thread.wake_by_ref();
+    }
+}

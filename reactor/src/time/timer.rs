@@ -1,0 +1,168 @@
+//! Timers that call a handler, once or periodically.
+
+use super::{AlarmKey, Instant, nanos};
+use crate::handoff::sync::Mutex;
+use crate::platform::{Access, Object};
+use crate::{Context, Error, Result, Site, unwind};
+use reloop_model::{Id, Kind};
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+use std::task::Wake;
+use std::time::Duration;
+
+const MIN_DELAY: Duration = Duration::from_millis(1);
+
+type Handler = Box<dyn FnMut(&Timer) + Send>;
+
+/// A timer that has been set. Dropping it does not cancel the timer.
+#[derive(Clone)]
+pub struct Timer(Arc<Cell>);
+
+struct Cell {
+    id: Id,
+    context: Context,
+    site: Site,
+    period: Option<Duration>,
+    object: Object,
+    state: Mutex<State>,
+}
+
+/// Whoever clears `armed` under the lock owns the outcome: the tick or the cancel, never both.
+struct State {
+    armed: Option<AlarmKey>,
+    /// Taken out while it runs.
+    handler: Option<Handler>,
+}
+
+impl Context {
+    /// Runs `handler` on this context, locals and all, after `delay` of at least 1 ms.
+    #[track_caller]
+    pub fn set_timer(
+        &self,
+        delay: Duration,
+        handler: impl FnOnce() + Send + 'static,
+    ) -> Result<Timer> {
+        let mut handler = Some(handler);
+        let once = move |_: &Timer| handler.take().into_iter().for_each(|handler| handler());
+        Ok(self.start_timer(long_enough(delay)?, None, Box::new(once)))
+    }
+
+    /// Runs `handler` every `period`, of at least 1 ms, until the timer is cancelled.
+    ///
+    /// Each tick runs on a new, empty duplicate. The rate is fixed, so ticks that a blocked loop
+    /// missed all run afterwards. A panic in one tick does not stop the next.
+    #[track_caller]
+    pub fn set_periodic(
+        &self,
+        period: Duration,
+        handler: impl FnMut(&Timer) + Send + 'static,
+    ) -> Result<Timer> {
+        self.set_periodic_after(period, period, handler)
+    }
+
+    /// As [`set_periodic`](Self::set_periodic), with the first tick after `delay`, which may be 0.
+    #[track_caller]
+    pub fn set_periodic_after(
+        &self,
+        delay: Duration,
+        period: Duration,
+        handler: impl FnMut(&Timer) + Send + 'static,
+    ) -> Result<Timer> {
+        Ok(self.start_timer(delay, Some(long_enough(period)?), Box::new(handler)))
+    }
+
+    #[track_caller]
+    fn start_timer(&self, delay: Duration, period: Option<Duration>, handler: Handler) -> Timer {
+        let (env, site) = (self.env(), Location::caller());
+        self.event_loop().object.touch(Access::Post, site);
+        let (id, deadline) = (env.next_id(), env.now() + delay);
+        let state = Mutex::new(State { armed: None, handler: Some(handler) });
+        let cell = Arc::new(Cell {
+            id,
+            context: self.clone(),
+            site,
+            period,
+            object: Object::new(),
+            state,
+        });
+        env.trace(|| Kind::TimerSet {
+            timer: id,
+            context: self.reference(),
+            deadline: deadline.as_nanos(),
+            period: period.map(nanos),
+            site: site.into(),
+        });
+        cell.arm(&mut cell.state.lock(), deadline, None);
+        Timer(cell)
+    }
+}
+
+fn long_enough(delay: Duration) -> Result<Duration> {
+    if delay < MIN_DELAY {
+        return Err(Error::Invalid(format!(
+            "a timer cannot have a delay < 1 ms, such as {delay:?}"
+        )));
+    }
+    Ok(delay)
+}
+
+impl Timer {
+    /// Stops the timer. Returns true once, for a timer that was live: no tick begins after that.
+    /// A one-shot timer is live until its handler begins.
+    #[track_caller]
+    pub fn cancel(&self) -> bool {
+        let cell = &self.0;
+        cell.object.touch(Access::Write, Location::caller());
+        let mut state = cell.state.lock();
+        let Some(key) = state.armed.take() else { return false };
+        cell.context.env().trace(|| Kind::TimerCancelled { timer: cell.id });
+        let _handler = state.handler.take();
+        drop(state);
+        cell.context.event_loop().alarms.remove(key);
+        true
+    }
+
+    fn tick(&self, context: &Context) {
+        let cell = &self.0;
+        cell.object.touch(Access::Write, cell.site);
+        let mut state = cell.state.lock();
+        let Some((deadline, order)) = state.armed.take() else { return };
+        if let Some(period) = cell.period {
+            cell.arm(&mut state, deadline + period, Some(order));
+        }
+        context.env().trace(|| Kind::TimerFired { timer: cell.id, context: context.reference() });
+        let Some(mut handler) = state.handler.take() else { return };
+        drop(state);
+
+        if let Err(panic) = unwind::catch(|| handler(self)) {
+            context.report(panic);
+        }
+        let mut state = cell.state.lock();
+        if state.armed.is_some() {
+            state.handler = Some(handler);
+        }
+    }
+}
+
+impl Cell {
+    fn arm(self: &Arc<Self>, state: &mut State, deadline: Instant, order: Option<u64>) {
+        let event_loop = self.context.event_loop();
+        state.armed = Some(event_loop.set_alarm(deadline, order, self.clone().into()));
+    }
+}
+
+impl Wake for Cell {
+    fn wake(self: Arc<Self>) {
+        let context =
+            self.period.map_or_else(|| self.context.clone(), |_| self.context.duplicate());
+        let (id, site, on) = (self.id, self.site, context.clone());
+        context.enqueue_call(id, site, move || Timer(self).tick(&on));
+    }
+}
+
+impl fmt::Debug for Timer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Timer(set at {})", self.0.site)
+    }
+}

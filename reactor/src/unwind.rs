@@ -1,0 +1,23 @@
+//! Turning a panic in the user's code into an error.
+
+use crate::platform::Teardown;
+use crate::{Error, Result};
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+/// Runs `work`, and catches any unwind but the platform's own, which must reach the thread's base.
+pub(crate) fn catch<T>(work: impl FnOnce() -> T) -> Result<T> {
+    catch_any(work).map_err(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(payload.downcast_ref::<&str>().copied());
+        Error::Panicked(text.unwrap_or("(not a string)").into())
+    })
+}
+
+/// As [`catch`], but keeps the payload.
+pub(crate) fn catch_any<T>(work: impl FnOnce() -> T) -> Result<T, Box<dyn Any + Send>> {
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Err(payload) if payload.is::<Teardown>() => resume_unwind(payload),
+        result => result,
+    }
+}

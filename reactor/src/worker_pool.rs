@@ -1,0 +1,135 @@
+//! Named pools, shared by name and counted by handle.
+
+use crate::blocking::Order;
+use crate::handoff::sync::Mutex;
+use crate::platform::{Access, Object};
+use crate::pool::{Pool, PoolFactory};
+use crate::{Completion, Error, Reactor, Result, Site};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+/// A reactor's named pools, each with its number of references. `None` once closed.
+pub(crate) struct NamedPools {
+    object: Object,
+    factory: PoolFactory,
+    pools: Mutex<Option<Counted>>,
+}
+
+type Counted = BTreeMap<Arc<str>, (Pool, usize)>;
+
+impl NamedPools {
+    pub(crate) fn new(factory: PoolFactory) -> Self {
+        Self { object: Object::new(), factory, pools: Mutex::new(Some(BTreeMap::new())) }
+    }
+
+    fn acquire(&self, name: &str, size: usize) -> Result<Pool> {
+        let mut pools = self.pools.lock();
+        let entry = pools.as_mut().ok_or(Error::Closed)?.entry(name.into());
+        let (pool, references) =
+            entry.or_insert_with(|| (self.factory.create(Some(name), size), 0));
+        *references += 1;
+        Ok(pool.clone())
+    }
+
+    fn release(&self, pool: &Pool) {
+        let mut guard = self.pools.lock();
+        let Some(pools) = guard.as_mut() else { return };
+        let Some((_, references)) = pools.get_mut(&pool.name) else { return };
+        *references -= 1;
+        if *references == 0 {
+            pools.remove(&pool.name);
+            drop(guard);
+            pool.close();
+        }
+    }
+
+    pub(crate) fn close(&self) {
+        let pools = self.pools.lock().take();
+        pools.into_iter().flatten().for_each(|(_, (pool, _))| pool.close());
+    }
+}
+
+/// One reference to a named pool, from [`Reactor::worker_pool`]. Clones share that reference.
+///
+/// Dropping it does not release the pool; [`close`](Self::close) does.
+#[derive(Clone)]
+pub struct WorkerPool(Arc<Reference>);
+
+struct Reference {
+    reactor: Reactor,
+    pool: Pool,
+    released: AtomicBool,
+}
+
+impl Reactor {
+    /// A reference to the pool called `name`, whose threads are `name-0`, `name-1` and so on.
+    /// If the pool exists, it keeps the size that its first creator gave.
+    #[track_caller]
+    pub fn worker_pool(&self, name: &str, size: usize) -> Result<WorkerPool> {
+        if size == 0 {
+            return Err(Error::Invalid(format!("worker pool {name:?} needs at least 1 thread")));
+        }
+        self.named_pools().object.touch(Access::Write, Location::caller());
+        let pool = self.named_pools().acquire(name, size)?;
+        let released = AtomicBool::new(false);
+        Ok(WorkerPool(Arc::new(Reference { reactor: self.clone(), pool, released })))
+    }
+}
+
+impl WorkerPool {
+    /// As [`Context::execute_blocking`](crate::Context::execute_blocking), on this pool.
+    ///
+    /// The order is that of the *caller's* root, so one root's ordered tasks run one at a time
+    /// however large the pool is.
+    #[track_caller]
+    pub fn execute_blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Completion<T> {
+        self.submit(Order::Ordered, Location::caller(), work)
+    }
+
+    /// Runs `work` as soon as one of this pool's workers is free.
+    #[track_caller]
+    pub fn execute_blocking_unordered<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Completion<T> {
+        self.submit(Order::Unordered, Location::caller(), work)
+    }
+
+    /// The most tasks that it runs at once.
+    pub fn size(&self) -> usize {
+        self.0.pool.size
+    }
+
+    /// Releases this reference; a second call does nothing. The last release closes the pool:
+    /// running tasks finish, and the rest fail with [`Error::PoolClosed`].
+    #[track_caller]
+    pub fn close(&self) {
+        let pools = self.0.reactor.named_pools();
+        pools.object.touch(Access::Write, Location::caller());
+        if !self.0.released.swap(true, Ordering::AcqRel) {
+            pools.release(&self.0.pool);
+        }
+    }
+
+    fn submit<T: Send + 'static>(
+        &self,
+        order: Order,
+        site: Site,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Completion<T> {
+        self.0.reactor.context().submit(&self.0.pool, order, site, work)
+    }
+}
+
+impl fmt::Debug for WorkerPool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Reference { pool, .. } = &*self.0;
+        f.debug_struct("WorkerPool").field("name", &pool.name).field("size", &pool.size).finish()
+    }
+}
