@@ -14,6 +14,13 @@ impl Event {
             | Kind::Awaits { site, .. }
             | Kind::TimerSet { site, .. }
             | Kind::Sleeps { site, .. }
+            | Kind::Suspended { site, .. }
+            | Kind::ThreadLocal { site, .. }
+            | Kind::Blocked { site, .. }
+            | Kind::InstanceCreated { site, .. }
+            | Kind::ConsumerRegistered { site, .. }
+            | Kind::MessageSent { site, .. }
+            | Kind::WriteQueued { site, .. }
             | Kind::ProbeEntered { site, .. }
             | Kind::Noted { site, .. }
             | Kind::Sometimes { site, .. }
@@ -33,6 +40,8 @@ impl Event {
                 | Kind::AwaitEnded { .. }
                 | Kind::PoolCreated { .. }
                 | Kind::ConnectionUsed { .. }
+                | Kind::Resumed
+                | Kind::WriteSent { .. }
                 | Kind::Stepped {
                     access: Access::Start | Access::Resume | Access::Dispatch | Access::Post,
                     ..
@@ -78,6 +87,39 @@ impl Trace {
             }
             Kind::ConnectionUsed { connection } => format!("uses connection {connection}"),
             Kind::ConnectionClosed { connection } => format!("closes connection {connection}"),
+            Kind::Suspended { what, .. } => format!("is suspended, waiting for {what}"),
+            Kind::Resumed => "is resumed".into(),
+            Kind::ThreadLocal { key, context, replaced, .. } => {
+                let verb = if *replaced { "sets" } else { "reads" };
+                format!("{verb} thread-local {key} on duplicate {context}")
+            }
+            Kind::Blocked { culprit, duration, .. } => {
+                format!("finds {} blocked for {:?}", self.thread(*culprit).name, span(duration))
+            }
+            Kind::InstanceCreated { root, deployment, .. } => {
+                format!("creates instance {root} of deployment {deployment}")
+            }
+            Kind::InstanceStarted { root } => format!("has started instance {root}"),
+            Kind::InstanceStopping { root } => format!("stops instance {root}"),
+            Kind::InstanceReleased { root } => format!("has released instance {root}"),
+            Kind::ConsumerRegistered { consumer, address, .. } => {
+                format!("registers consumer {consumer} at {address:?}")
+            }
+            Kind::ConsumerUnregistered { consumer } => format!("unregisters consumer {consumer}"),
+            Kind::MessageSent { message, consumer, published, .. } => {
+                let verb = if *published { "publishes" } else { "sends" };
+                format!("{verb} message {message} to consumer {consumer}")
+            }
+            Kind::MessageDelivered { message, .. } => format!("receives message {message}"),
+            Kind::MessageDiscarded { message } => format!("discards message {message}"),
+            Kind::RequestDropped { message } => format!("drops request {message} unanswered"),
+            Kind::RequestSettled { message, timed_out } => {
+                format!("{} request {message}", if *timed_out { "times out" } else { "answers" })
+            }
+            Kind::WriteQueued { queue, bytes, .. } => {
+                format!("writes to queue {queue}, which now holds {bytes} bytes")
+            }
+            Kind::WriteSent { queue, write } => format!("has sent write {write} of queue {queue}"),
             Kind::ProbeEntered { label, .. } => format!("enters {label:?}"),
             Kind::ProbeExited { label } => format!("leaves {label:?}"),
             Kind::Noted { label, value, .. } => format!("notes {label:?} = {value:?}"),

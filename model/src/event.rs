@@ -107,6 +107,44 @@ pub enum Kind {
     /// That end was dropped.
     ConnectionClosed { connection: Id },
 
+    /// A virtual thread left its carrier, to wait for `what`.
+    Suspended { what: Text, site: Site },
+    /// That virtual thread runs again.
+    Resumed,
+    /// Code on the duplicate `context` used a `reloop::thread_local!`; `replaced` if it only set it.
+    ThreadLocal { key: Text, context: Id, replaced: bool, site: Site },
+    /// The checker found that `culprit` had been in the handler from `site` for `duration`.
+    Blocked { culprit: ThreadId, duration: u64, limit: u64, site: Site },
+
+    /// A verticle instance was given `root`; `parent` is the deployment that made `deployment`.
+    InstanceCreated { root: Id, deployment: Id, parent: Option<Id>, site: Site },
+    /// That instance's `start` succeeded.
+    InstanceStarted { root: Id },
+    /// That instance's `stop` began.
+    InstanceStopping { root: Id },
+    /// All that the instance owned has been released.
+    InstanceReleased { root: Id },
+
+    /// A consumer of `root` began to listen at `address`.
+    ConsumerRegistered { consumer: Id, address: Text, root: Id, site: Site },
+    /// That consumer left.
+    ConsumerUnregistered { consumer: Id },
+    /// A message was routed to `consumer`. A publish makes one for each consumer.
+    MessageSent { message: Id, consumer: Id, published: bool, site: Site },
+    /// Its consumer took a message; a handler runs on `context`, and a stream has none.
+    MessageDelivered { message: Id, context: Option<ContextRef> },
+    /// A message will never be delivered.
+    MessageDiscarded { message: Id },
+    /// A delivered request was dropped with no answer, so its sender can only time out.
+    RequestDropped { message: Id },
+    /// A request got its reply, its failure or its timeout.
+    RequestSettled { message: Id, timed_out: bool },
+
+    /// The write numbered `write` was accepted, and `queue` then held `bytes`.
+    WriteQueued { queue: Id, write: u64, bytes: usize, site: Site },
+    /// That write has left the queue whole.
+    WriteSent { queue: Id, write: u64 },
+
     /// A probe began; it overlaps others of its label until it ends.
     ProbeEntered { label: Text, context: Option<ContextRef>, site: Site },
     /// A probe ended.

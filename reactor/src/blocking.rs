@@ -4,7 +4,7 @@ use crate::completion::Purpose;
 use crate::handoff::ordered_queue::{Next, OrderedQueue};
 use crate::platform::{Access, Object};
 use crate::pool::{Pool, Work};
-use crate::{Completion, Context, Error, Site, unwind};
+use crate::{Completion, Context, Error, Promise, Site, spans, unwind};
 use reloop_model::{Id, Kind};
 use std::panic::Location;
 use std::sync::Arc;
@@ -46,26 +46,22 @@ impl Context {
         site: Site,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Completion<T> {
-        let if_dropped = Error::PoolClosed { pool: pool.name.clone() };
-        let (promise, completion) =
-            self.promise_for(Purpose { what: "blocking task", if_dropped, origin: site });
-        let ticket = self.announce_submission(completion.id(), pool, order, site);
-        let run = Box::new(move || {
-            let mut ticket = ticket;
-            let result = ticket.run(|| unwind::catch(work));
-            promise.finish(result);
-        });
-        self.hand_over(completion.id(), pool, order, Work { site, run });
+        let purpose = Purpose { what: "blocking task", if_dropped: Error::Closed, origin: site };
+        let (promise, completion) = self.promise_for(purpose);
+        let task = completion.id();
+        self.announce_submission(task, pool, order, site);
+        let ticket = Ticket { task, promise, pool: pool.clone(), started: false };
+        let work = spans::carry(work);
+        self.hand_over(task, pool, order, Work { site, run: Box::new(|| ticket.run(work)) });
         completion
     }
 
-    fn announce_submission(&self, task: Id, pool: &Pool, order: Order, site: Site) -> Ticket {
+    fn announce_submission(&self, task: Id, pool: &Pool, order: Order, site: Site) {
         let ordered = order == Order::Ordered;
         let queue = if ordered { &self.shared().ordered.0.object } else { &pool.object };
         queue.touch(Access::Post, site);
         let (context, pool) = (self.reference(), pool.id);
         self.env().trace(|| Kind::Submitted { task, context, pool, ordered, site: site.into() });
-        Ticket { task, context: self.clone(), started: false }
     }
 
     fn hand_over(&self, task: Id, pool: &Pool, order: Order, work: Work) {
@@ -77,30 +73,33 @@ impl Context {
     }
 }
 
-/// Tells the trace how a submitted task ended.
-struct Ticket {
+/// Tells the trace and the submitter how a task ended.
+struct Ticket<T> {
     task: Id,
-    context: Context,
+    promise: Promise<T>,
+    pool: Pool,
     started: bool,
 }
 
-impl Ticket {
-    fn run<T>(&mut self, work: impl FnOnce() -> T) -> T {
+impl<T> Ticket<T> {
+    fn run(mut self, work: impl FnOnce() -> T) {
         self.started = true;
-        let (task, env) = (self.task, self.context.env());
-        let _runtime = self.context.event_loop().runtime.as_ref().map(|runtime| runtime.enter());
-        let _entered = self.context.enter();
-        env.trace(|| Kind::Started { task, context: Context::current_reference() });
-        let result = work();
-        env.trace(|| Kind::Finished { task });
-        result
+        let (task, context) = (self.task, self.promise.context());
+        let result = {
+            let (_runtime, _entered) = (context.event_loop().enter_runtime(), context.enter());
+            context.env().trace(|| Kind::Started { task, context: Context::current_reference() });
+            unwind::catch(work)
+        };
+        context.env().trace(|| Kind::Finished { task });
+        self.promise.finish(result);
     }
 }
 
-impl Drop for Ticket {
+impl<T> Drop for Ticket<T> {
     fn drop(&mut self) {
         if !self.started {
-            self.context.env().trace(|| Kind::Discarded { task: self.task });
+            self.promise.context().env().trace(|| Kind::Discarded { task: self.task });
+            self.promise.finish_quietly(Err(self.pool.refusal()));
         }
     }
 }
@@ -160,10 +159,9 @@ impl Turn {
     fn drain(mut self) {
         while let Some(work) = self.next() {
             let site = work.site;
-            if !self.pool.as_ref().is_some_and(Pool::is_closed)
-                && let Err(error) = unwind::catch(work.run)
-            {
-                tracing::error!("a destructor {error}");
+            match &self.pool {
+                Some(pool) if !pool.is_closed() => work.perform(),
+                _ => unwind::discard(work),
             }
             self.queue.0.object.touch(Access::Dispatch, site);
         }

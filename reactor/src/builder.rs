@@ -24,6 +24,7 @@ pub struct Builder {
     workers: Option<usize>,
     cores: Option<usize>,
     quarkus_memory_mb: Option<usize>,
+    max_virtual_threads: Option<usize>,
     name: Option<String>,
     on_failure: Option<FailureHandler>,
 }
@@ -32,6 +33,8 @@ pub struct Builder {
 pub(crate) struct Settings {
     pub(crate) loops: usize,
     pub(crate) workers: usize,
+    pub(crate) cores: usize,
+    pub(crate) max_virtual_threads: usize,
     pub(crate) thread_prefix: String,
     pub(crate) on_failure: Option<FailureHandler>,
 }
@@ -49,7 +52,8 @@ impl Builder {
         self
     }
 
-    /// The core count to size by. By default it is the host's, or in simulation the test's.
+    /// The core count to size by, and so the number of carriers of virtual threads. By default
+    /// it is the host's, or in simulation the test's.
     pub fn cores(mut self, cores: usize) -> Self {
         self.cores = Some(cores);
         self
@@ -59,6 +63,13 @@ impl Builder {
     /// `memory_mb` and at least 2; 8 workers for each core, and at least 200.
     pub fn quarkus_sizing(mut self, memory_mb: usize) -> Self {
         self.quarkus_memory_mb = Some(memory_mb);
+        self
+    }
+
+    /// The most virtual threads alive at once; by default 20,000. Each takes two of the memory
+    /// mappings of the process, of which Linux allows `vm.max_map_count`, often 65,530.
+    pub fn max_virtual_threads(mut self, limit: usize) -> Self {
+        self.max_virtual_threads = Some(limit);
         self
     }
 
@@ -80,9 +91,12 @@ impl Builder {
     }
 
     pub(crate) fn build_on(self, env: Env) -> Result<Reactor> {
-        for (setting, value) in
-            [("loops", self.loops), ("workers", self.workers), ("cores", self.cores)]
-        {
+        for (setting, value) in [
+            ("loops", self.loops),
+            ("workers", self.workers),
+            ("cores", self.cores),
+            ("max_virtual_threads", self.max_virtual_threads),
+        ] {
             if value == Some(0) {
                 return Err(Error::Invalid(format!("`{setting}` must be at least 1")));
             }
@@ -95,6 +109,8 @@ impl Builder {
         let settings = Settings {
             loops: self.loops.unwrap_or(loops),
             workers: self.workers.unwrap_or(workers),
+            cores,
+            max_virtual_threads: self.max_virtual_threads.unwrap_or(20_000),
             thread_prefix: self.name.map_or(String::new(), |name| name + "/"),
             on_failure: self.on_failure,
         };

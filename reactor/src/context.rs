@@ -8,7 +8,7 @@ use crate::locals::Locals;
 use crate::platform::{Access, Env};
 use crate::pool::Pool;
 use crate::thread::state;
-use crate::{Error, Reactor, Site, unwind};
+use crate::{Error, Reactor, Site, spans, unwind};
 use reloop_model::{ContextRef, Id, Kind};
 use std::fmt;
 use std::panic::Location;
@@ -104,7 +104,7 @@ impl Context {
     pub fn run_on_context(&self, handler: impl FnOnce() + Send + 'static) {
         let (id, site) = (self.env().next_id(), Location::caller());
         self.announce_post(id, site);
-        self.enqueue_call(id, site, handler);
+        self.enqueue_call(id, site, spans::carry(handler));
     }
 
     /// Sets who hears of a panic in a handler of this context's root. Without one the reactor's

@@ -72,6 +72,16 @@ pub enum Error {
         /// The pool's name.
         pool: Arc<str>,
     },
+    /// A virtual thread could not start.
+    #[error(
+        "no stack is left for another virtual thread, with {alive} alive; \
+         run fewer at once, or see `Builder::max_virtual_threads`"
+    )]
+    #[non_exhaustive]
+    NoStack {
+        /// How many were alive.
+        alive: usize,
+    },
     /// The reactor is closed, or is closing.
     #[error("the reactor is closed")]
     Closed,

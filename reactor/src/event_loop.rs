@@ -5,9 +5,9 @@ use crate::handoff::mailbox::{Mailbox, Received};
 use crate::job::Job;
 use crate::platform::{Access, Env, Object, Turn};
 use crate::task::Tasks;
-use crate::thread::{Thread, state};
+use crate::thread::{Thread, state, wait};
 use crate::time::{AlarmKey, Alarms, Instant};
-use crate::unwind;
+use crate::unwind::discard;
 use reloop_model::{Id, ThreadInfo};
 use std::io;
 use std::sync::Arc;
@@ -58,6 +58,12 @@ impl EventLoop {
         state::with(|state| state.event_loop.get() == Some(self.id))
     }
 
+    /// Lets a worker use this loop's tokio timers and sockets. A carrier has done so for its
+    /// virtual threads, whose own guards would end out of order.
+    pub(crate) fn enter_runtime(&self) -> Option<tokio::runtime::EnterGuard<'_>> {
+        self.runtime.as_ref().filter(|_| !wait::is_virtual()).map(|runtime| runtime.enter())
+    }
+
     /// A job for a stopped loop is dropped.
     pub(crate) fn enqueue(&self, job: Job) {
         _ = self.mailbox.push(job);
@@ -106,11 +112,6 @@ impl EventLoop {
     }
 
     fn release(&self) {
-        fn discard<T>(value: T) {
-            if let Err(error) = unwind::catch(|| drop(value)) {
-                tracing::error!("a destructor {error}");
-            }
-        }
         self.mailbox.close();
         while let Received::Item(job) = self.mailbox.pop(Waker::noop()) {
             discard(job);

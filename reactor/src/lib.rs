@@ -35,11 +35,13 @@ pub mod platform;
 mod pool;
 pub mod probe;
 mod reactor;
+mod spans;
 pub mod sync;
 mod task;
 pub mod thread;
 pub mod time;
 mod unwind;
+mod virtual_thread;
 mod worker_pool;
 
 pub use builder::Builder;

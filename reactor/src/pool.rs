@@ -1,10 +1,12 @@
-//! A fixed-size pool of worker threads, started as they are needed.
+//! Where blocking work runs: a fixed number of workers, started as they are needed, or a new
+//! virtual thread for each task.
 
 use crate::census::{Census, Member};
 use crate::handoff::backlog::{Backlog, Popped, Pushed};
 use crate::platform::{Access, Env, Object, Wait};
 use crate::thread::{Thread, ThreadKind, wait};
-use crate::{Site, unwind};
+use crate::virtual_thread::Carriers;
+use crate::{Error, Site, unwind};
 use reloop_model::{Id, Kind, ThreadInfo};
 use std::ops::Deref;
 use std::sync::Arc;
@@ -13,6 +15,14 @@ use std::sync::Arc;
 pub(crate) struct Work {
     pub(crate) site: Site,
     pub(crate) run: Box<dyn FnOnce() + Send>,
+}
+
+impl Work {
+    pub(crate) fn perform(self) {
+        if let Err(error) = unwind::catch(self.run) {
+            tracing::error!("a destructor {error}");
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -26,6 +36,8 @@ pub(crate) struct Inner {
     is_named: bool,
     thread_prefix: String,
     backlog: Backlog<Work>,
+    /// If set, these run the work, and the backlog stays empty.
+    carriers: Option<Carriers>,
     census: Census,
     env: Env,
 }
@@ -40,11 +52,24 @@ pub(crate) struct PoolFactory {
 impl PoolFactory {
     /// With no name, the default pool.
     pub(crate) fn create(&self, name: Option<&str>, size: usize) -> Pool {
+        let pool = self.assemble(name, size, None);
+        self.env.trace(|| Kind::PoolCreated {
+            pool: pool.id,
+            name: pool.name.to_string().into(),
+            size,
+        });
+        pool
+    }
+
+    pub(crate) fn create_virtual(&self, carriers: Carriers) -> Pool {
+        self.assemble(Some("virtual"), carriers.count, Some(carriers))
+    }
+
+    fn assemble(&self, name: Option<&str>, size: usize, carriers: Option<Carriers>) -> Pool {
         let (is_named, name) = (name.is_some(), name.unwrap_or("worker"));
-        let id = self.env.next_id();
-        self.env.trace(|| Kind::PoolCreated { pool: id, name: name.to_owned().into(), size });
         Pool(Arc::new(Inner {
-            id,
+            id: self.env.next_id(),
+            carriers,
             name: name.into(),
             size,
             object: Object::new(),
@@ -60,6 +85,9 @@ impl PoolFactory {
 impl Pool {
     /// Has no switch point. Gives the work back if the pool is closed.
     pub(crate) fn submit(&self, work: Work) -> Result<(), Work> {
+        if let Some(carriers) = &self.carriers {
+            return carriers.submit(work);
+        }
         match self.backlog.push(work) {
             Pushed::Queued => {}
             Pushed::NeedsWorker(number) => self.start_worker(number),
@@ -70,11 +98,21 @@ impl Pool {
 
     /// Drops the work that has not begun. Running work goes on to its end.
     pub(crate) fn close(&self) {
-        drop(self.backlog.close());
+        self.carriers.iter().for_each(Carriers::close);
+        self.backlog.close().into_iter().for_each(unwind::discard);
     }
 
     pub(crate) fn is_closed(&self) -> bool {
         self.backlog.is_closed()
+    }
+
+    /// Why work was dropped unrun.
+    pub(crate) fn refusal(&self) -> Error {
+        match &self.carriers {
+            Some(carriers) if carriers.is_closed() => Error::Closed,
+            Some(carriers) => Error::NoStack { alive: carriers.alive() },
+            None => Error::PoolClosed { pool: self.name.clone() },
+        }
     }
 
     fn start_worker(&self, number: usize) {
@@ -115,9 +153,7 @@ impl Worker {
             match self.pool.backlog.pop(self.number, &waker) {
                 Popped::Work(work) => {
                     self.pool.env.switch_point(Access::Dispatch, None, work.site);
-                    if let Err(error) = unwind::catch(work.run) {
-                        tracing::error!("a destructor {error}");
-                    }
+                    work.perform();
                 }
                 Popped::Idle => wait::park(Wait::Idle, None),
                 Popped::Closed => return,

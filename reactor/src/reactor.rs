@@ -10,6 +10,7 @@ use crate::net::Ports;
 use crate::platform::{Access, Env, Object};
 use crate::pool::{Pool, PoolFactory};
 use crate::thread::{self, ThreadKind, state};
+use crate::virtual_thread::Carriers;
 use crate::worker_pool::NamedPools;
 use crate::{Builder, Completion, Context, Error, Promise, Result};
 use reloop_model::{Id, ThreadInfo};
@@ -32,6 +33,7 @@ struct Shared {
     rotation: AtomicUsize,
     acceptor: Mutex<Option<Arc<EventLoop>>>,
     default_pool: Pool,
+    virtual_pool: Pool,
     named_pools: NamedPools,
     ports: Ports,
     live_loops: Census,
@@ -64,6 +66,8 @@ impl Reactor {
             thread_prefix: settings.thread_prefix.clone(),
             census: live_workers.clone(),
         };
+        let runtimes = loops.iter().filter_map(|event_loop| event_loop.runtime.clone()).collect();
+        let carriers = Carriers::new(&env, &settings, runtimes, live_workers.clone());
         Ok(Self(Arc::new(Shared {
             id: env.next_id(),
             env,
@@ -72,6 +76,7 @@ impl Reactor {
             rotation: AtomicUsize::new(0),
             acceptor: Mutex::new(None),
             default_pool: pools.create(None, settings.workers),
+            virtual_pool: pools.create_virtual(carriers),
             named_pools: NamedPools::new(pools),
             ports: Ports::default(),
             settings,
@@ -194,6 +199,10 @@ impl Reactor {
         &self.0.default_pool
     }
 
+    pub(crate) fn virtual_pool(&self) -> &Pool {
+        &self.0.virtual_pool
+    }
+
     pub(crate) fn named_pools(&self) -> &NamedPools {
         &self.0.named_pools
     }
@@ -223,6 +232,7 @@ impl Closing {
         shared.ports.close();
         shared.named_pools.close();
         shared.default_pool.close();
+        shared.virtual_pool.close();
         shared.live_workers.emptied().await;
     }
 }

@@ -16,6 +16,7 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{self, Poll, Wake, Waker};
+use tracing::Instrument;
 
 /// A spawned task. Awaiting it gives its output; dropping it lets the task run on.
 ///
@@ -181,7 +182,11 @@ impl LocalFutures {
 }
 
 /// Runs `future` to its end, and settles `promise` with its output or its panic.
-async fn supervise<F: Future>(future: F, promise: Promise<F::Output>) {
+fn supervise<F: Future>(future: F, promise: Promise<F::Output>) -> impl Future<Output = ()> {
+    settle_with(future, promise).in_current_span()
+}
+
+async fn settle_with<F: Future>(future: F, promise: Promise<F::Output>) {
     let result = {
         let mut future = pin!(future);
         poll_fn(|cx| match unwind::catch(|| future.as_mut().poll(cx)) {
@@ -235,7 +240,7 @@ impl Context {
             };
             promise.finish(result);
         };
-        self.start_task(TaskFuture::Send(Box::pin(launcher)), completion)
+        self.start_task(TaskFuture::Send(Box::pin(launcher.in_current_span())), completion)
     }
 
     pub(crate) fn spawn_at<F>(&self, future: F, site: Site) -> Task<F::Output>

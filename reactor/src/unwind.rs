@@ -21,3 +21,10 @@ pub(crate) fn catch_any<T>(work: impl FnOnce() -> T) -> Result<T, Box<dyn Any + 
         result => result,
     }
 }
+
+/// Drops a value of the user's, whose destructor may panic.
+pub(crate) fn discard<T>(value: T) {
+    if let Err(error) = catch(|| drop(value)) {
+        tracing::error!("a destructor {error}");
+    }
+}

@@ -6,7 +6,7 @@ use crate::handoff::slot::{Place, Slot};
 use crate::handoff::sync::Mutex;
 use crate::platform::{Access, Object};
 use crate::thread::wait;
-use crate::{Context, Error, Result, Site, time};
+use crate::{Context, Error, Result, Site, spans, time};
 use reloop_model::{Id, Kind};
 use std::fmt;
 use std::future::poll_fn;
@@ -145,9 +145,10 @@ impl<T> Completion<T> {
     {
         let (site, shared) = (Location::caller(), self.shared.clone());
         shared.object.touch(Access::Read, site);
+        let context = shared.context.clone();
+        let call = spans::carry(move || callback(self.read()));
         let waker = Waker::from(Arc::new(Once(Mutex::new(Some(move || {
-            let context = self.shared.context.clone();
-            context.enqueue_call(context.env().next_id(), site, move || callback(self.read()));
+            context.enqueue_call(context.env().next_id(), site, call);
         })))));
         if shared.slot.watch(&mut Place::default(), &waker) {
             waker.wake();

@@ -58,7 +58,11 @@ macro_rules! forward_lock {
         impl<T> $lock<T> {
             /// An unlocked lock.
             pub const fn new(value: T) -> Self {
-                Self { object: Object::new(), inner: std::sync::$lock::new(value) }
+                Self {
+                    object: Object::new(),
+                    contenders: Contenders::new(),
+                    inner: std::sync::$lock::new(value),
+                }
             }
 
             /// Takes the value out.

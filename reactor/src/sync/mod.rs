@@ -16,6 +16,7 @@
 pub mod atomic;
 mod barrier;
 mod condvar;
+mod contenders;
 mod held;
 pub mod mpsc;
 mod mutex;

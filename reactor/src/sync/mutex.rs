@@ -1,7 +1,10 @@
 //! The mutex.
 
+use super::contenders::{Contenders, Handover};
 use super::held::{self, Held, forward_guard, forward_lock};
+use crate::Site;
 use crate::platform::{Access, Object};
+use crate::thread::wait;
 use std::panic::Location;
 use std::sync::{LockResult, TryLockResult};
 
@@ -9,6 +12,7 @@ use std::sync::{LockResult, TryLockResult};
 #[derive(Default)]
 pub struct Mutex<T: ?Sized> {
     object: Object,
+    contenders: Contenders,
     inner: std::sync::Mutex<T>,
 }
 
@@ -17,6 +21,7 @@ pub struct Mutex<T: ?Sized> {
 pub struct MutexGuard<'a, T: ?Sized> {
     _held: Held<'a>,
     inner: std::sync::MutexGuard<'a, T>,
+    _handover: Handover<'a>,
     pub(super) mutex: &'a Mutex<T>,
 }
 
@@ -24,18 +29,40 @@ forward_lock!(Mutex);
 forward_guard!(MutexGuard, mut);
 
 impl<T: ?Sized> Mutex<T> {
-    /// Blocks until it has the lock.
+    /// Blocks until it has the lock. On a virtual thread, only that one waits.
     #[track_caller]
     pub fn lock(&self) -> LockResult<MutexGuard<'_, T>> {
-        let wrap = |_held, inner| MutexGuard { _held, inner, mutex: self };
-        held::acquire(&self.object, Access::Lock, Location::caller(), || self.inner.lock(), wrap)
+        let site = Location::caller();
+        if wait::is_virtual() {
+            return self.contenders.acquire(site, || self.try_lock_at(site));
+        }
+        held::acquire(&self.object, Access::Lock, site, || self.inner.lock(), self.guard())
     }
 
     /// Takes the lock if it is free.
     #[track_caller]
     pub fn try_lock(&self) -> TryLockResult<MutexGuard<'_, T>> {
-        let (site, wrap) =
-            (Location::caller(), |_held, inner| MutexGuard { _held, inner, mutex: self });
-        held::try_acquire(&self.object, Access::TryLock, site, || self.inner.try_lock(), wrap)
+        self.try_lock_at(Location::caller())
+    }
+
+    fn try_lock_at(&self, site: Site) -> TryLockResult<MutexGuard<'_, T>> {
+        held::try_acquire(
+            &self.object,
+            Access::TryLock,
+            site,
+            || self.inner.try_lock(),
+            self.guard(),
+        )
+    }
+
+    fn guard<'a>(
+        &'a self,
+    ) -> impl FnOnce(Held<'a>, std::sync::MutexGuard<'a, T>) -> MutexGuard<'a, T> {
+        |_held, inner| MutexGuard {
+            _held,
+            inner,
+            _handover: self.contenders.call_one_after(),
+            mutex: self,
+        }
     }
 }

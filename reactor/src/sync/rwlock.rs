@@ -1,7 +1,10 @@
 //! The read-write lock.
 
+use super::contenders::{Contenders, Handover};
 use super::held::{self, Held, forward_guard, forward_lock};
+use crate::Site;
 use crate::platform::{Access, Object};
+use crate::thread::wait;
 use std::panic::Location;
 use std::sync::{LockResult, TryLockResult};
 
@@ -9,6 +12,7 @@ use std::sync::{LockResult, TryLockResult};
 #[derive(Default)]
 pub struct RwLock<T: ?Sized> {
     object: Object,
+    contenders: Contenders,
     inner: std::sync::RwLock<T>,
 }
 
@@ -17,6 +21,7 @@ pub struct RwLock<T: ?Sized> {
 pub struct RwLockReadGuard<'a, T: ?Sized> {
     _held: Held<'a>,
     inner: std::sync::RwLockReadGuard<'a, T>,
+    _handover: Handover<'a>,
 }
 
 /// Holds a [`RwLock`] for writing until it is dropped.
@@ -24,6 +29,7 @@ pub struct RwLockReadGuard<'a, T: ?Sized> {
 pub struct RwLockWriteGuard<'a, T: ?Sized> {
     _held: Held<'a>,
     inner: std::sync::RwLockWriteGuard<'a, T>,
+    _handover: Handover<'a>,
 }
 
 forward_lock!(RwLock);
@@ -31,31 +37,61 @@ forward_guard!(RwLockReadGuard);
 forward_guard!(RwLockWriteGuard, mut);
 
 impl<T: ?Sized> RwLock<T> {
-    /// Blocks until there is no writer.
+    /// Blocks until there is no writer. On a virtual thread, only that one waits.
     #[track_caller]
     pub fn read(&self) -> LockResult<RwLockReadGuard<'_, T>> {
-        let (site, wrap) = (Location::caller(), |_held, inner| RwLockReadGuard { _held, inner });
-        held::acquire(&self.object, Access::LockShared, site, || self.inner.read(), wrap)
+        let site = Location::caller();
+        if wait::is_virtual() {
+            return self.contenders.acquire(site, || self.try_read_at(site));
+        }
+        held::acquire(&self.object, Access::LockShared, site, || self.inner.read(), self.reader())
     }
 
-    /// Blocks until there is no reader and no writer.
+    /// Blocks until there is no reader and no writer. On a virtual thread, only that one waits.
     #[track_caller]
     pub fn write(&self) -> LockResult<RwLockWriteGuard<'_, T>> {
-        let (site, wrap) = (Location::caller(), |_held, inner| RwLockWriteGuard { _held, inner });
-        held::acquire(&self.object, Access::Lock, site, || self.inner.write(), wrap)
+        let site = Location::caller();
+        if wait::is_virtual() {
+            return self.contenders.acquire(site, || self.try_write_at(site));
+        }
+        held::acquire(&self.object, Access::Lock, site, || self.inner.write(), self.writer())
     }
 
     /// Takes the lock for reading if there is no writer.
     #[track_caller]
     pub fn try_read(&self) -> TryLockResult<RwLockReadGuard<'_, T>> {
-        let (site, wrap) = (Location::caller(), |_held, inner| RwLockReadGuard { _held, inner });
-        held::try_acquire(&self.object, Access::TryLockShared, site, || self.inner.try_read(), wrap)
+        self.try_read_at(Location::caller())
     }
 
     /// Takes the lock for writing if it is free.
     #[track_caller]
     pub fn try_write(&self) -> TryLockResult<RwLockWriteGuard<'_, T>> {
-        let (site, wrap) = (Location::caller(), |_held, inner| RwLockWriteGuard { _held, inner });
-        held::try_acquire(&self.object, Access::TryLock, site, || self.inner.try_write(), wrap)
+        self.try_write_at(Location::caller())
+    }
+
+    fn try_read_at(&self, site: Site) -> TryLockResult<RwLockReadGuard<'_, T>> {
+        let try_read = || self.inner.try_read();
+        held::try_acquire(&self.object, Access::TryLockShared, site, try_read, self.reader())
+    }
+
+    fn try_write_at(&self, site: Site) -> TryLockResult<RwLockWriteGuard<'_, T>> {
+        let try_write = || self.inner.try_write();
+        held::try_acquire(&self.object, Access::TryLock, site, try_write, self.writer())
+    }
+
+    fn reader<'a>(
+        &'a self,
+    ) -> impl FnOnce(Held<'a>, std::sync::RwLockReadGuard<'a, T>) -> RwLockReadGuard<'a, T> {
+        |_held, inner| RwLockReadGuard { _held, inner, _handover: self.contenders.call_all_after() }
+    }
+
+    fn writer<'a>(
+        &'a self,
+    ) -> impl FnOnce(Held<'a>, std::sync::RwLockWriteGuard<'a, T>) -> RwLockWriteGuard<'a, T> {
+        |_held, inner| RwLockWriteGuard {
+            _held,
+            inner,
+            _handover: self.contenders.call_all_after(),
+        }
     }
 }

@@ -13,12 +13,17 @@ use std::task::Waker;
 pub(super) struct Waiters(Mutex<VecDeque<Arc<Ticket>>>);
 
 #[derive(Debug)]
-struct Ticket {
+pub(super) struct Ticket {
     called: AtomicBool,
     waker: Waker,
 }
 
 impl Ticket {
+    /// Blocks until it is called. False if `deadline` came first.
+    pub(super) fn wait(&self, wait: Wait, deadline: Option<Instant>) -> bool {
+        wait::until(wait, deadline, |_| self.called.load(Ordering::Acquire))
+    }
+
     fn call(self: Arc<Self>) {
         self.called.store(true, Ordering::Release);
         self.waker.wake_by_ref();
@@ -32,16 +37,23 @@ impl Waiters {
 
     /// Joins the line, then drops `guard`, then blocks. False if `deadline` came first.
     pub(super) fn wait<G>(&self, guard: G, wait: Wait, deadline: Option<Instant>) -> bool {
+        let ticket = self.join();
+        drop(guard);
+        // A ticket that has left the line was called, and that call must not be lost.
+        ticket.wait(wait, deadline) || !self.leave(&ticket)
+    }
+
+    pub(super) fn join(&self) -> Arc<Ticket> {
         let ticket = Arc::new(Ticket { called: AtomicBool::new(false), waker: wait::waker() });
         self.0.lock().push_back(ticket.clone());
-        drop(guard);
-        if wait::until(wait, deadline, |_| ticket.called.load(Ordering::Acquire)) {
-            return true;
-        }
-        // A ticket that has left the line was called, and that call must not be lost.
+        ticket
+    }
+
+    /// Whether the ticket was still in the line.
+    pub(super) fn leave(&self, ticket: &Arc<Ticket>) -> bool {
         let mut line = self.0.lock();
-        let place = line.iter().position(|other| Arc::ptr_eq(other, &ticket));
-        place.and_then(|place| line.remove(place)).is_none()
+        let place = line.iter().position(|other| Arc::ptr_eq(other, ticket));
+        place.and_then(|place| line.remove(place)).is_some()
     }
 
     pub(super) fn is_empty(&self) -> bool {

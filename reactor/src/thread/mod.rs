@@ -21,7 +21,7 @@ pub use local_key::LocalKey;
 pub use reloop_model::ThreadKind;
 pub use wait::{block_on, ensure_may_block, sleep};
 
-use crate::platform::{Access, Env};
+use crate::platform::{Access, Env, Wait};
 use reloop_model::{ThreadId, ThreadInfo};
 use std::panic::Location;
 use std::sync::Arc;
@@ -84,6 +84,10 @@ pub fn current() -> Thread {
 pub fn yield_now() {
     let site = Location::caller();
     state::with(|state| state.env.switch_point(Access::Yield, None, site));
+    if wait::is_virtual() {
+        wait::waker().wake();
+        wait::park(Wait::Idle, None);
+    }
 }
 
 /// Marks a place where the simulator may run another thread. Natively it does nothing.

@@ -3,11 +3,13 @@
 use super::Thread;
 use crate::Context;
 use crate::platform::{self, Env, Platform};
+use crate::spans::SavedSpans;
 use crate::task::LocalFutures;
 use crate::time::Instant;
+use crate::virtual_thread::Suspender;
 use reloop_model::{Id, ThreadId, ThreadInfo, ThreadKind};
 use std::any::Any;
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
@@ -23,6 +25,8 @@ pub(crate) struct ThreadState {
     pub(crate) lent_loop: Cell<Option<(Id, usize)>>,
     /// `Some` inside `block_on`, which then keeps time for the sleeps that it polls.
     pub(crate) alarms: RefCell<Option<Vec<(Instant, Waker)>>>,
+    /// Set on a virtual thread.
+    pub(crate) suspender: OnceCell<Rc<Suspender>>,
     /// The values of `thread_local!`, by the address of their key.
     pub(super) values: RefCell<Vec<(usize, Rc<dyn Any>)>>,
 }
@@ -37,6 +41,7 @@ impl ThreadState {
             local_futures: LocalFutures::default(),
             lent_loop: Cell::default(),
             alarms: RefCell::default(),
+            suspender: OnceCell::new(),
             values: RefCell::default(),
         })
     }
@@ -63,13 +68,14 @@ pub(crate) fn with<R>(use_it: impl FnOnce(&ThreadState) -> R) -> R {
 
 /// The state of a thread that is not running, for whoever runs several on one OS thread.
 #[derive(Default)]
-pub struct SavedThread(pub(crate) Option<Rc<ThreadState>>);
+pub struct SavedThread(Option<Rc<ThreadState>>, SavedSpans);
 
 impl SavedThread {
     /// Trades places with the running thread's state.
     #[inline]
     pub fn swap(&mut self) {
         STATE.with_borrow_mut(|state| std::mem::swap(state, &mut self.0));
+        self.1.swap();
     }
 }
 
@@ -92,7 +98,7 @@ pub(crate) fn live(env: Env, thread: Thread, body: impl FnOnce()) {
             self.0.swap();
         }
     }
-    let mut life = Life(SavedThread(Some(ThreadState::new(env, thread))));
+    let mut life = Life(SavedThread(Some(ThreadState::new(env, thread)), SavedSpans::default()));
     life.0.swap();
     body();
 }

@@ -12,12 +12,33 @@ use std::time::Duration;
 
 /// Ends the calling thread's current or next [`park`].
 pub(crate) fn waker() -> Waker {
-    state::with(|state| state.env.waker())
+    state::with(|state| {
+        state.suspender.get().map_or_else(|| state.env.waker(), |own| own.waker.clone())
+    })
 }
 
 /// May return early.
 pub(crate) fn park(wait: Wait, until: Option<Instant>) {
-    state::with(|state| state.env.park(wait, until));
+    state::with(|state| {
+        let Some(suspender) = state.suspender.get() else { return state.env.park(wait, until) };
+        let reported = match wait {
+            Wait::For(what, site) => Some((what, site)),
+            Wait::Join(_, site) => Some(("a thread", site)),
+            Wait::Future(site) => Some(("a future", site)),
+            _ => None,
+        };
+        if let Some((what, site)) = reported {
+            state.env.trace(|| Kind::Suspended { what: what.into(), site: site.into() });
+        }
+        suspender.suspend(&state.env, wait, until);
+        if reported.is_some() {
+            state.env.trace(|| Kind::Resumed);
+        }
+    });
+}
+
+pub(crate) fn is_virtual() -> bool {
+    state::with(|state| state.suspender.get().is_some())
 }
 
 /// Blocks until `done`, which must arrange a wake when it says no. False if `deadline` came first.

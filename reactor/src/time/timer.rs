@@ -10,6 +10,7 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::task::Wake;
 use std::time::Duration;
+use tracing::Span;
 
 const MIN_DELAY: Duration = Duration::from_millis(1);
 
@@ -24,6 +25,7 @@ struct Cell {
     context: Context,
     site: Site,
     period: Option<Duration>,
+    span: Span,
     object: Object,
     state: Mutex<State>,
 }
@@ -83,6 +85,7 @@ impl Context {
             context: self.clone(),
             site,
             period,
+            span: Span::current(),
             object: Object::new(),
             state,
         });
@@ -135,7 +138,7 @@ impl Timer {
         let Some(mut handler) = state.handler.take() else { return };
         drop(state);
 
-        if let Err(panic) = unwind::catch(|| handler(self)) {
+        if let Err(panic) = unwind::catch(|| cell.span.in_scope(|| handler(self))) {
             context.report(panic);
         }
         let mut state = cell.state.lock();
