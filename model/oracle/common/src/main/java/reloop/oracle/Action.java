@@ -1,0 +1,6 @@
+package reloop.oracle;
+
+/** A Runnable that may throw. */
+public interface Action {
+    void run() throws Exception;
+}
