@@ -42,6 +42,12 @@ pub enum Error {
         /// The loop's thread.
         thread: String,
     },
+    /// A handler with a blocking transaction was dispatched to an event loop.
+    #[error(
+        "cannot start a blocking transaction on an event loop; mark the handler `Mark::Blocking` \
+         (or `Mark::VirtualThread`), or give it a non-blocking one with `Mark::transactional_async`"
+    )]
+    TransactionOnLoop,
     /// An operation that needs an event loop's own thread was called elsewhere.
     #[error("`{operation}` must be called on its context's event loop; get there with `launch`")]
     #[non_exhaustive]

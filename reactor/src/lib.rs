@@ -24,9 +24,12 @@ mod census;
 pub mod chance;
 mod completion;
 mod context;
+pub mod dispatch;
 mod error;
 mod event_loop;
 mod handoff;
+#[cfg(feature = "http")]
+pub mod http;
 mod job;
 mod locals;
 pub mod net;

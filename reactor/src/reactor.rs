@@ -170,7 +170,7 @@ impl Reactor {
         self.0.rotation.fetch_add(1, Ordering::Relaxed) % self.loops()
     }
 
-    fn root_on(&self, index: usize) -> Context {
+    pub(crate) fn root_on(&self, index: usize) -> Context {
         Context::new_root(self, self.0.loops[index].clone())
     }
 

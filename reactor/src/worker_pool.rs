@@ -117,6 +117,10 @@ impl WorkerPool {
         }
     }
 
+    pub(crate) fn pool(&self) -> &Pool {
+        &self.0.pool
+    }
+
     fn submit<T: Send + 'static>(
         &self,
         order: Order,

@@ -23,6 +23,8 @@ mod server;
 mod stream;
 
 pub(crate) use port::Ports;
+#[cfg(feature = "http")]
+pub(crate) use server::listen_at;
 pub use server::{TcpServer, listen};
 pub use stream::{TcpStream, connect};
 

@@ -51,7 +51,18 @@ pub fn listen<F>(
 where
     F: Future<Output = Result<()>> + 'static,
 {
-    let (address, site) = (Address::parse(&address.to_string()), Location::caller());
+    listen_at(address.to_string(), handler, Location::caller())
+}
+
+pub(crate) fn listen_at<F>(
+    address: String,
+    handler: impl Fn(TcpStream) -> F + 'static,
+    site: Site,
+) -> impl Future<Output = Result<TcpServer>> + 'static
+where
+    F: Future<Output = Result<()>> + 'static,
+{
+    let address = Address::parse(&address);
     async move {
         let (address, context) = (address?, super::loop_context("listen")?);
         let resolved = address.resolve(context.env()).await?[0];

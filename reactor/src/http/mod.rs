@@ -1,0 +1,60 @@
+//! An HTTP/1.1 server and client, on hyper and the types of the `http` crate.
+//!
+//! Each request gets a new duplicated context on its connection's loop, and its handler runs
+//! where [`dispatch`](crate::dispatch) decided when the routes were built.
+//!
+//! ```
+//! use reloop::http::{self, Client, RequestExt, Route, Router};
+//! use reloop::{Reactor, thread};
+//!
+//! let app = Router::new()
+//!     .route(Route::get("/async", |_| async { thread::current().kind().to_string() }))
+//!     .route(Route::get("/sync/{name}", |request| {
+//!         let name: String = request.param("name")?;
+//!         Ok::<_, reloop::Error>(format!("{name} on a {}", thread::current().kind()))
+//!     }))
+//!     .build()?;
+//! Reactor::new()?.run(|_| async {
+//!     let address = http::listen("127.0.0.1:0", app).await?.local_addr();
+//!     let client = Client::new();
+//!     assert_eq!(client.get(format!("http://{address}/async")).await?.body(), "event-loop");
+//!     assert_eq!(client.get(format!("http://{address}/sync/ada")).await?.body(), "ada on a worker");
+//!     Ok::<_, reloop::Error>(())
+//! })??;
+//! # Ok::<(), reloop::Error>(())
+//! ```
+
+mod app;
+mod body;
+mod client;
+mod clock;
+mod connection;
+mod exchange;
+mod filter;
+mod receive;
+mod reply;
+mod request;
+mod route;
+mod router;
+mod server;
+mod socket;
+
+pub use app::App;
+pub use body::Body;
+pub use client::Client;
+pub use filter::Filter;
+pub use reply::{Json, Rejection};
+pub use request::{RequestExt, ResponseExt};
+pub use route::Route;
+pub use router::{Group, Router};
+pub use server::{Server, ServerBuilder, listen};
+
+pub use ::http::request::Parts as Head;
+pub use ::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
+pub use bytes::Bytes;
+
+/// A request; by default, one whose body has been read.
+pub type Request<B = Bytes> = ::http::Request<B>;
+
+/// A response; by default, one whose body may still be on its way.
+pub type Response<B = Body> = ::http::Response<B>;
