@@ -1,9 +1,11 @@
 //! `execute_blocking`: work that leaves the loop for a pool, in order or not.
 
+use crate::census::Member;
 use crate::completion::Purpose;
 use crate::handoff::ordered_queue::{Next, OrderedQueue};
 use crate::platform::{Access, Object};
 use crate::pool::{Pool, Work};
+use crate::time::Instant;
 use crate::{Completion, Context, Error, Promise, Site, spans, unwind};
 use reloop_model::{Id, Kind};
 use std::panic::Location;
@@ -50,7 +52,14 @@ impl Context {
         let (promise, completion) = self.promise_for(purpose);
         let task = completion.id();
         self.announce_submission(task, pool, order, site);
-        let ticket = Ticket { task, promise, pool: pool.clone(), started: false };
+        let owner = self.shared().owner.as_ref().filter(|_| order == Order::Ordered);
+        let _counted = owner.map(|owner| owner.ordered_tasks.join());
+        let queued_at = pool.meters.as_ref().map(|meters| {
+            meters.queue_depth.increment(1);
+            self.env().now()
+        });
+        let ticket =
+            Ticket { task, promise, pool: pool.clone(), started: false, queued_at, _counted };
         let work = spans::carry(work);
         self.hand_over(task, pool, order, Work { site, run: Box::new(|| ticket.run(work)) });
         completion
@@ -79,12 +88,20 @@ struct Ticket<T> {
     promise: Promise<T>,
     pool: Pool,
     started: bool,
+    /// Set if metrics are on.
+    queued_at: Option<Instant>,
+    /// Holds up its verticle's undeploy.
+    _counted: Option<Member>,
 }
 
 impl<T> Ticket<T> {
     fn run(mut self, work: impl FnOnce() -> T) {
         self.started = true;
         let (task, context) = (self.task, self.promise.context());
+        if let (Some(meters), Some(queued_at)) = (&self.pool.meters, self.queued_at) {
+            meters.queue_depth.decrement(1);
+            meters.queue_wait.record(context.env().now() - queued_at);
+        }
         let result = {
             let (_runtime, _entered) = (context.event_loop().enter_runtime(), context.enter());
             context.env().trace(|| Kind::Started { task, context: Context::current_reference() });
@@ -98,6 +115,7 @@ impl<T> Ticket<T> {
 impl<T> Drop for Ticket<T> {
     fn drop(&mut self) {
         if !self.started {
+            self.pool.meters.iter().for_each(|meters| meters.queue_depth.decrement(1));
             self.promise.context().env().trace(|| Kind::Discarded { task: self.task });
             self.promise.finish_quietly(Err(self.pool.refusal()));
         }

@@ -1,10 +1,12 @@
 //! A reactor's settings.
 
 use crate::context::FailureHandler;
+use crate::meters::Meters;
 use crate::platform::Env;
 use crate::{Error, Reactor, Result};
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// Settings for a [`Reactor`]. By default it is sized as Vert.x is: two loops for each core, and
 /// 20 workers. Workers and the acceptor start when they are first needed.
@@ -25,6 +27,10 @@ pub struct Builder {
     cores: Option<usize>,
     quarkus_memory_mb: Option<usize>,
     max_virtual_threads: Option<usize>,
+    loop_time_limit: Option<Duration>,
+    worker_time_limit: Option<Duration>,
+    check_interval: Option<Duration>,
+    metrics: bool,
     name: Option<String>,
     on_failure: Option<FailureHandler>,
 }
@@ -35,6 +41,10 @@ pub(crate) struct Settings {
     pub(crate) workers: usize,
     pub(crate) cores: usize,
     pub(crate) max_virtual_threads: usize,
+    pub(crate) loop_time_limit: Duration,
+    pub(crate) worker_time_limit: Duration,
+    pub(crate) check_interval: Duration,
+    pub(crate) meters: Meters,
     pub(crate) thread_prefix: String,
     pub(crate) on_failure: Option<FailureHandler>,
 }
@@ -73,6 +83,32 @@ impl Builder {
         self
     }
 
+    /// How long one handler may hold an event loop before the checker warns; by default 2 s.
+    pub fn loop_time_limit(mut self, limit: Duration) -> Self {
+        self.loop_time_limit = Some(limit);
+        self
+    }
+
+    /// How long one task may hold a worker before the checker warns; by default 60 s. A named
+    /// pool can have [its own](Reactor::worker_pool_with_time_limit).
+    pub fn worker_time_limit(mut self, limit: Duration) -> Self {
+        self.worker_time_limit = Some(limit);
+        self
+    }
+
+    /// How often the checker looks for blocked threads; by default 1 s, and at least 1 ms.
+    pub fn check_interval(mut self, interval: Duration) -> Self {
+        self.check_interval = Some(interval);
+        self
+    }
+
+    /// Reports loop latency, the pools' load and blocked threads through the `metrics` crate.
+    /// Install the recorder before the reactor is built. By default it is off.
+    pub fn metrics(mut self, enabled: bool) -> Self {
+        self.metrics = enabled;
+        self
+    }
+
     /// Starts the name of each of its threads with `name/`, to tell several reactors apart.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = Some(name.into());
@@ -101,6 +137,10 @@ impl Builder {
                 return Err(Error::Invalid(format!("`{setting}` must be at least 1")));
             }
         }
+        let check_interval = self.check_interval.unwrap_or(Duration::from_secs(1));
+        if check_interval < Duration::from_millis(1) {
+            return Err(Error::Invalid("`check_interval` must be at least 1 ms".into()));
+        }
         let cores = self.cores.unwrap_or_else(|| env.cores());
         let (loops, workers) = match self.quarkus_memory_mb {
             Some(memory) => (cores.min(memory / 10).max(2), cores.saturating_mul(8).max(200)),
@@ -111,6 +151,10 @@ impl Builder {
             workers: self.workers.unwrap_or(workers),
             cores,
             max_virtual_threads: self.max_virtual_threads.unwrap_or(20_000),
+            loop_time_limit: self.loop_time_limit.unwrap_or(Duration::from_secs(2)),
+            worker_time_limit: self.worker_time_limit.unwrap_or(Duration::from_secs(60)),
+            check_interval,
+            meters: Meters(self.metrics.then(|| self.name.as_deref().unwrap_or("default").into())),
             thread_prefix: self.name.map_or(String::new(), |name| name + "/"),
             on_failure: self.on_failure,
         };

@@ -1,4 +1,4 @@
-//! Counts live threads, so that a close can wait for the last.
+//! Counts what is alive, so that a close can wait for the last. With one member it is a latch.
 
 use crate::handoff::sync::Mutex;
 use std::future::poll_fn;
@@ -17,13 +17,19 @@ impl Census {
         Member(self.clone())
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.lock().0 == 0
+    }
+
     pub(crate) async fn emptied(&self) {
         poll_fn(|cx| {
             let (members, waiters) = &mut *self.0.lock();
             if *members == 0 {
                 return Poll::Ready(());
             }
-            waiters.push(cx.waker().clone());
+            if !waiters.iter().any(|waiter| waiter.will_wake(cx.waker())) {
+                waiters.push(cx.waker().clone());
+            }
             Poll::Pending
         })
         .await;

@@ -2,9 +2,11 @@
 
 use crate::blocking::Ordered;
 use crate::event_loop::EventLoop;
+use crate::event_queue::EventQueue;
 use crate::handoff::sync::Mutex;
 use crate::job::Job;
 use crate::locals::Locals;
+use crate::owner::Owner;
 use crate::platform::{Access, Env};
 use crate::pool::Pool;
 use crate::thread::state;
@@ -37,6 +39,10 @@ pub(crate) struct Root {
     event_loop: Arc<EventLoop>,
     pub(crate) pool: Pool,
     pub(crate) ordered: Ordered,
+    /// Where its handlers run, if not on the loop.
+    pub(crate) event_queue: Option<Arc<EventQueue>>,
+    /// Set for a verticle instance.
+    pub(crate) owner: Option<Arc<Owner>>,
     on_failure: Mutex<Option<FailureHandler>>,
 }
 
@@ -51,12 +57,24 @@ impl Drop for Entered {
 
 impl Context {
     pub(crate) fn new_root(reactor: &Reactor, event_loop: Arc<EventLoop>) -> Self {
+        Self::new_root_with(reactor, event_loop, reactor.default_pool(), None, None)
+    }
+
+    pub(crate) fn new_root_with(
+        reactor: &Reactor,
+        event_loop: Arc<EventLoop>,
+        pool: &Pool,
+        event_queue: Option<Arc<EventQueue>>,
+        owner: Option<Arc<Owner>>,
+    ) -> Self {
         let id = reactor.env().next_id();
         let root = Arc::new(Root {
             id,
             reactor: reactor.clone(),
             event_loop,
-            pool: reactor.default_pool().clone(),
+            pool: pool.clone(),
+            event_queue,
+            owner,
             ordered: Ordered::new(),
             on_failure: Mutex::new(None),
         });
@@ -99,7 +117,8 @@ impl Context {
 
     /// Queues `handler`, behind all that this context's root has queued. It never runs inline.
     ///
-    /// If the reactor has closed, `handler` is dropped.
+    /// If the reactor has closed, or the context's verticle is undeployed, `handler`
+    /// is dropped.
     #[track_caller]
     pub fn run_on_context(&self, handler: impl FnOnce() + Send + 'static) {
         let (id, site) = (self.env().next_id(), Location::caller());
@@ -125,6 +144,11 @@ impl Context {
         &self.0.root.event_loop
     }
 
+    /// Whether its handlers run on an event loop, and the calling thread is that loop.
+    pub(crate) fn is_on_its_loop(&self) -> bool {
+        self.0.root.event_queue.is_none() && self.event_loop().is_current()
+    }
+
     pub(crate) fn locals(&self) -> &Locals {
         &self.0.locals
     }
@@ -146,7 +170,10 @@ impl Context {
 
     /// Has no switch point, so a waker may call it.
     pub(crate) fn enqueue(&self, job: Job) {
-        self.event_loop().enqueue(job);
+        match &self.0.root.event_queue {
+            Some(queue) => queue.push(job),
+            None => self.event_loop().enqueue(job),
+        }
     }
 
     pub(crate) fn enqueue_call(&self, id: Id, site: Site, call: impl FnOnce() + Send + 'static) {

@@ -78,6 +78,34 @@ pub enum Error {
         /// The pool's name.
         pool: Arc<str>,
     },
+    /// The verticle that this was for is undeployed, or is being undeployed.
+    #[error("the verticle is undeployed")]
+    Undeployed,
+    /// A deployment was undeployed a second time.
+    #[error("unknown deployment: it has already been undeployed")]
+    UnknownDeployment,
+    /// A request on the event bus got no reply.
+    #[error("{text}")]
+    #[non_exhaustive]
+    Request {
+        /// Which way it failed.
+        failure: crate::bus::Failure,
+        /// The consumer's code, or -1.
+        code: i32,
+        /// The consumer's text, or the bus's.
+        text: String,
+    },
+    /// A message or a reply had a body of another type than its receiver takes.
+    #[error("wrong body type at address {address:?}: expected `{expected}`, found `{found}`")]
+    #[non_exhaustive]
+    WrongBodyType {
+        /// Where it was sent.
+        address: String,
+        /// The receiver's type.
+        expected: &'static str,
+        /// The other type.
+        found: &'static str,
+    },
     /// A virtual thread could not start.
     #[error(
         "no stack is left for another virtual thread, with {alive} alive; \

@@ -1,6 +1,8 @@
 //! One event loop: a thread that takes jobs from its mailbox and rings its alarms.
 
+use crate::builder::Settings;
 use crate::census::Member;
+use crate::checker::{Checker, Watch};
 use crate::handoff::mailbox::{Mailbox, Received};
 use crate::job::Job;
 use crate::platform::{Access, Env, Object, Turn};
@@ -8,6 +10,7 @@ use crate::task::Tasks;
 use crate::thread::{Thread, state, wait};
 use crate::time::{AlarmKey, Alarms, Instant};
 use crate::unwind::discard;
+use metrics::Histogram;
 use reloop_model::{Id, ThreadInfo};
 use std::io;
 use std::sync::Arc;
@@ -23,7 +26,10 @@ pub(crate) struct EventLoop {
     pub(crate) object: Object,
     pub(crate) tasks: Tasks,
     pub(crate) alarms: Alarms,
-    mailbox: Mailbox<Job>,
+    /// With the time at which each was queued, if metrics are on.
+    mailbox: Mailbox<(Job, Option<Instant>)>,
+    latency: Option<Histogram>,
+    watch: Arc<Watch>,
     env: Env,
 }
 
@@ -31,11 +37,20 @@ pub(crate) struct EventLoop {
 struct Running(Arc<EventLoop>);
 
 impl EventLoop {
-    pub(crate) fn start(env: &Env, info: ThreadInfo, member: Member) -> io::Result<Arc<Self>> {
+    pub(crate) fn start(
+        env: &Env,
+        info: ThreadInfo,
+        member: Member,
+        settings: &Settings,
+        checker: &Arc<Checker>,
+    ) -> io::Result<Arc<Self>> {
         let driver = env.driver()?;
+        let thread = Thread::register(env, info);
         let event_loop = Arc::new(Self {
             id: env.next_id(),
-            thread: Thread::register(env, info),
+            latency: settings.meters.loop_latency(thread.name()),
+            watch: checker.watch(thread.clone(), settings.loop_time_limit),
+            thread,
             runtime: driver.runtime(),
             object: Object::new(),
             tasks: Tasks::new(),
@@ -47,7 +62,11 @@ impl EventLoop {
         event_loop.thread.start(env, move || {
             let (_member, running) = (member, running);
             state::with(|state| state.event_loop.set(Some(running.0.id)));
-            driver.run(&mut |waker| running.0.turn(waker));
+            driver.run(&mut |waker| {
+                let turn = running.0.turn(waker);
+                running.0.watch.end();
+                turn
+            });
         })?;
         Ok(event_loop)
     }
@@ -66,7 +85,7 @@ impl EventLoop {
 
     /// A job for a stopped loop is dropped.
     pub(crate) fn enqueue(&self, job: Job) {
-        _ = self.mailbox.push(job);
+        _ = self.mailbox.push((job, self.latency.as_ref().map(|_| self.env.now())));
     }
 
     /// Wakes `waker` at `deadline`. Ties ring by `order`, which is by default that of the calls.
@@ -92,8 +111,12 @@ impl EventLoop {
         for _ in 0..JOBS_PER_TURN {
             self.alarms.ring_due(&self.env);
             match self.mailbox.pop(waker) {
-                Received::Item(job) => {
+                Received::Item((job, queued_at)) => {
                     self.env.switch_point(Access::Dispatch, Some(&self.object), job.site());
+                    if let (Some(latency), Some(queued_at)) = (&self.latency, queued_at) {
+                        latency.record(self.env.now() - queued_at);
+                    }
+                    self.watch.begin(job.site());
                     job.run();
                 }
                 // The deadline is read after the mailbox has the waker, so no nudge is lost.

@@ -1,7 +1,7 @@
 //! What a context's queue holds.
 
 use crate::task::TaskCell;
-use crate::{Context, Site};
+use crate::{Context, Site, unwind};
 use reloop_model::Id;
 use std::sync::Arc;
 
@@ -13,6 +13,20 @@ pub(crate) enum Job {
 }
 
 impl Job {
+    pub(crate) fn context(&self) -> &Context {
+        match self {
+            Self::Call { context, .. } => context,
+            Self::Poll(task) => &task.context,
+        }
+    }
+
+    pub(crate) fn id(&self) -> Id {
+        match self {
+            Self::Call { id, .. } => *id,
+            Self::Poll(task) => task.id,
+        }
+    }
+
     pub(crate) fn site(&self) -> Site {
         match self {
             Self::Call { site, .. } => site,
@@ -21,9 +35,21 @@ impl Job {
     }
 
     pub(crate) fn run(self) {
+        if self.context().is_released() {
+            let _entered = self.context().enter();
+            return self.discard();
+        }
         match self {
             Self::Call { context, id, site, call } => context.dispatch(id, site, call),
             Self::Poll(task) => task.context.dispatch(task.id, task.site, || task.poll()),
+        }
+    }
+
+    /// Drops the callback, or ends the task.
+    pub(crate) fn discard(self) {
+        match self {
+            Self::Call { call, .. } => unwind::discard(call),
+            Self::Poll(task) => task.cancel(),
         }
     }
 }

@@ -20,30 +20,38 @@
 
 mod blocking;
 mod builder;
+pub mod bus;
 mod census;
 pub mod chance;
+mod checker;
 mod completion;
 mod context;
+mod demand;
 pub mod dispatch;
 mod error;
 mod event_loop;
+mod event_queue;
 mod handoff;
 #[cfg(feature = "http")]
 pub mod http;
 mod job;
 mod locals;
+mod meters;
 pub mod net;
+mod owner;
 #[doc(hidden)]
 pub mod platform;
 mod pool;
 pub mod probe;
 mod reactor;
 mod spans;
+pub mod stream;
 pub mod sync;
 mod task;
 pub mod thread;
 pub mod time;
 mod unwind;
+pub mod verticle;
 mod virtual_thread;
 mod worker_pool;
 

@@ -2,14 +2,17 @@
 //! virtual thread for each task.
 
 use crate::census::{Census, Member};
+use crate::checker::{self, Checker};
 use crate::handoff::backlog::{Backlog, Popped, Pushed};
+use crate::meters::{Meters, PoolMeters};
 use crate::platform::{Access, Env, Object, Wait};
-use crate::thread::{Thread, ThreadKind, wait};
+use crate::thread::{Thread, ThreadKind, state, wait};
 use crate::virtual_thread::Carriers;
 use crate::{Error, Site, unwind};
 use reloop_model::{Id, Kind, ThreadInfo};
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// Dropping it unrun is how it learns that its pool has closed.
 pub(crate) struct Work {
@@ -19,9 +22,11 @@ pub(crate) struct Work {
 
 impl Work {
     pub(crate) fn perform(self) {
-        if let Err(error) = unwind::catch(self.run) {
-            tracing::error!("a destructor {error}");
-        }
+        checker::watched(self.site, || {
+            if let Err(error) = unwind::catch(self.run) {
+                tracing::error!("a destructor {error}");
+            }
+        });
     }
 }
 
@@ -33,6 +38,9 @@ pub(crate) struct Inner {
     pub(crate) name: Arc<str>,
     pub(crate) size: usize,
     pub(crate) object: Object,
+    pub(crate) meters: Option<PoolMeters>,
+    time_limit: Duration,
+    checker: Arc<Checker>,
     is_named: bool,
     thread_prefix: String,
     backlog: Backlog<Work>,
@@ -47,12 +55,15 @@ pub(crate) struct PoolFactory {
     pub(crate) env: Env,
     pub(crate) thread_prefix: String,
     pub(crate) census: Census,
+    pub(crate) checker: Arc<Checker>,
+    pub(crate) meters: Meters,
+    pub(crate) time_limit: Duration,
 }
 
 impl PoolFactory {
     /// With no name, the default pool.
-    pub(crate) fn create(&self, name: Option<&str>, size: usize) -> Pool {
-        let pool = self.assemble(name, size, None);
+    pub(crate) fn create(&self, name: Option<&str>, size: usize, limit: Option<Duration>) -> Pool {
+        let pool = self.assemble(name, size, limit, None);
         self.env.trace(|| Kind::PoolCreated {
             pool: pool.id,
             name: pool.name.to_string().into(),
@@ -62,10 +73,16 @@ impl PoolFactory {
     }
 
     pub(crate) fn create_virtual(&self, carriers: Carriers) -> Pool {
-        self.assemble(Some("virtual"), carriers.count, Some(carriers))
+        self.assemble(Some("virtual"), carriers.count, None, Some(carriers))
     }
 
-    fn assemble(&self, name: Option<&str>, size: usize, carriers: Option<Carriers>) -> Pool {
+    fn assemble(
+        &self,
+        name: Option<&str>,
+        size: usize,
+        limit: Option<Duration>,
+        carriers: Option<Carriers>,
+    ) -> Pool {
         let (is_named, name) = (name.is_some(), name.unwrap_or("worker"));
         Pool(Arc::new(Inner {
             id: self.env.next_id(),
@@ -73,6 +90,9 @@ impl PoolFactory {
             name: name.into(),
             size,
             object: Object::new(),
+            meters: self.meters.pool(name),
+            time_limit: limit.unwrap_or(self.time_limit),
+            checker: self.checker.clone(),
             is_named,
             thread_prefix: self.thread_prefix.clone(),
             backlog: Backlog::new(size),
@@ -148,12 +168,17 @@ struct Worker {
 
 impl Worker {
     fn work(self) {
-        let waker = wait::waker();
+        let (waker, pool) = (wait::waker(), &self.pool);
+        state::with(|state| {
+            state.watch.get_or_init(|| pool.checker.watch(state.thread.clone(), pool.time_limit));
+        });
         loop {
             match self.pool.backlog.pop(self.number, &waker) {
                 Popped::Work(work) => {
                     self.pool.env.switch_point(Access::Dispatch, None, work.site);
+                    pool.meters.iter().for_each(|meters| meters.busy_workers.increment(1));
                     work.perform();
+                    pool.meters.iter().for_each(|meters| meters.busy_workers.decrement(1));
                 }
                 Popped::Idle => wait::park(Wait::Idle, None),
                 Popped::Closed => return,

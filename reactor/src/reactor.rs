@@ -1,7 +1,9 @@
 //! The runtime as a whole: its loops and pools, from start to close.
 
 use crate::builder::Settings;
+use crate::bus::Routes;
 use crate::census::Census;
+use crate::checker::Checker;
 use crate::completion::Purpose;
 use crate::context::FailureHandler;
 use crate::event_loop::EventLoop;
@@ -10,9 +12,10 @@ use crate::net::Ports;
 use crate::platform::{Access, Env, Object};
 use crate::pool::{Pool, PoolFactory};
 use crate::thread::{self, ThreadKind, state};
+use crate::verticle::Family;
 use crate::virtual_thread::Carriers;
 use crate::worker_pool::NamedPools;
-use crate::{Builder, Completion, Context, Error, Promise, Result};
+use crate::{Builder, Completion, Context, Error, Promise, Result, Site};
 use reloop_model::{Id, ThreadInfo};
 use std::fmt;
 use std::panic::Location;
@@ -36,6 +39,9 @@ struct Shared {
     virtual_pool: Pool,
     named_pools: NamedPools,
     ports: Ports,
+    routes: Arc<Routes>,
+    deployments: Arc<Family>,
+    checker: Arc<Checker>,
     live_loops: Census,
     live_workers: Census,
     closers: Mutex<Closers>,
@@ -54,28 +60,37 @@ impl Reactor {
 
     pub(crate) fn start(env: Env, settings: Settings) -> Result<Self> {
         let (live_loops, live_workers) = (Census::default(), Census::default());
+        let checker = Checker::new(&env, settings.check_interval, settings.meters.clone());
         let mut loops = Vec::<Arc<EventLoop>>::new();
         for index in 0..settings.loops {
             let name = format!("{}event-loop-{index}", settings.thread_prefix);
             let info = ThreadInfo::new(name, ThreadKind::EventLoop);
-            let started = EventLoop::start(&env, info, live_loops.join());
+            let started = EventLoop::start(&env, info, live_loops.join(), &settings, &checker);
             loops.push(started.inspect_err(|_| loops.iter().for_each(|other| other.stop()))?);
         }
+        let started = checker.start(&settings.thread_prefix, live_loops.join());
+        started.inspect_err(|_| loops.iter().for_each(|event_loop| event_loop.stop()))?;
         let pools = PoolFactory {
             env: env.clone(),
             thread_prefix: settings.thread_prefix.clone(),
             census: live_workers.clone(),
+            checker: checker.clone(),
+            meters: settings.meters.clone(),
+            time_limit: settings.worker_time_limit,
         };
         let runtimes = loops.iter().filter_map(|event_loop| event_loop.runtime.clone()).collect();
         let carriers = Carriers::new(&env, &settings, runtimes, live_workers.clone());
         Ok(Self(Arc::new(Shared {
             id: env.next_id(),
+            routes: Routes::new(env.clone()),
+            deployments: Arc::default(),
+            checker,
             env,
             object: Object::new(),
             loops,
             rotation: AtomicUsize::new(0),
             acceptor: Mutex::new(None),
-            default_pool: pools.create(None, settings.workers),
+            default_pool: pools.create(None, settings.workers, None),
             virtual_pool: pools.create_virtual(carriers),
             named_pools: NamedPools::new(pools),
             ports: Ports::default(),
@@ -115,7 +130,7 @@ impl Reactor {
     /// A new root context, on the next loop in rotation.
     #[track_caller]
     pub fn new_context(&self) -> Context {
-        self.0.object.touch(Access::Write, Location::caller());
+        self.switch_point(Location::caller());
         self.root_on(self.next_loop())
     }
 
@@ -134,9 +149,9 @@ impl Reactor {
         output
     }
 
-    /// Closes in order: servers stop accepting, blocking tasks that have not begun fail, running
-    /// ones finish, and the completion settles. Then each loop runs what it has queued, drops
-    /// its tasks and timers, and ends.
+    /// Closes in order: verticles are undeployed, the bus closes, servers stop accepting, blocking
+    /// tasks that have not begun fail, running ones and virtual threads finish, and the completion
+    /// settles. Then each loop runs what it has queued, drops its tasks and timers, and ends.
     ///
     /// A thread cannot be interrupted, so a blocking task that never returns holds this up.
     #[track_caller]
@@ -166,6 +181,14 @@ impl Reactor {
         !matches!(*self.0.closers.lock(), Closers::Open)
     }
 
+    pub(crate) fn switch_point(&self, site: Site) {
+        self.0.object.touch(Access::Write, site);
+    }
+
+    pub(crate) fn next_event_loop(&self) -> &Arc<EventLoop> {
+        &self.0.loops[self.next_loop()]
+    }
+
     fn next_loop(&self) -> usize {
         self.0.rotation.fetch_add(1, Ordering::Relaxed) % self.loops()
     }
@@ -185,7 +208,8 @@ impl Reactor {
             None => {
                 let name = format!("{}acceptor", self.0.settings.thread_prefix);
                 let info = ThreadInfo::new(name, ThreadKind::Acceptor);
-                acceptor.insert(EventLoop::start(self.env(), info, self.0.live_loops.join())?)
+                let Shared { env, live_loops, settings, checker, .. } = &*self.0;
+                acceptor.insert(EventLoop::start(env, info, live_loops.join(), settings, checker)?)
             }
         };
         Ok(Context::new_root(self, event_loop.clone()))
@@ -205,6 +229,14 @@ impl Reactor {
 
     pub(crate) fn named_pools(&self) -> &NamedPools {
         &self.0.named_pools
+    }
+
+    pub(crate) fn routes(&self) -> &Arc<Routes> {
+        &self.0.routes
+    }
+
+    pub(crate) fn deployments(&self) -> &Arc<Family> {
+        &self.0.deployments
     }
 
     pub(crate) fn ports(&self) -> &Ports {
@@ -229,6 +261,8 @@ struct Closing(Reactor);
 impl Closing {
     async fn run(self) {
         let shared = &self.0.0;
+        shared.deployments.dismiss().await;
+        shared.routes.close();
         shared.ports.close();
         shared.named_pools.close();
         shared.default_pool.close();
@@ -244,6 +278,7 @@ impl Drop for Closing {
         if let Closers::Waiting(waiting) = closers {
             waiting.into_iter().for_each(|promise| promise.finish_quietly(Ok(())));
         }
+        shared.checker.stop();
         let acceptor = shared.acceptor.lock().take();
         shared.loops.iter().chain(&acceptor).for_each(|event_loop| event_loop.stop());
     }

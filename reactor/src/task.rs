@@ -21,7 +21,7 @@ use tracing::Instrument;
 /// A spawned task. Awaiting it gives its output; dropping it lets the task run on.
 ///
 /// It fails with [`Error::Panicked`] if the task panics, and with [`Error::Cancelled`] if the
-/// task is aborted or its reactor closes first.
+/// task is aborted, its verticle is undeployed or its reactor closes first.
 pub struct Task<T> {
     completion: Completion<T>,
     abort: Abort,
@@ -85,6 +85,8 @@ pub(crate) struct TaskCell {
     queued: AtomicBool,
     aborted: AtomicBool,
     ended: AtomicBool,
+    /// A poll found the last one still suspended on a virtual thread, so that one must repeat.
+    missed: AtomicBool,
 }
 
 pub(crate) enum TaskFuture {
@@ -94,7 +96,9 @@ pub(crate) enum TaskFuture {
 
 impl TaskCell {
     pub(crate) fn poll(self: &Arc<Self>) {
-        let Some(mut future) = self.take_future() else { return };
+        let Some(mut future) = self.take_future() else {
+            return self.missed.store(true, Ordering::Relaxed);
+        };
         self.queued.swap(false, Ordering::AcqRel);
         let waker = Waker::from(self.clone());
         let mut cx = task::Context::from_waker(&waker);
@@ -103,13 +107,30 @@ impl TaskCell {
                 TaskFuture::Send(future) => future.as_mut().poll(&mut cx).is_ready(),
                 TaskFuture::Local(future) => future.as_mut().poll(&mut cx).is_ready(),
             };
-        if ended {
-            self.ended.store(true, Ordering::Release);
-            self.queued.store(true, Ordering::Release);
-            self.context.event_loop().tasks.remove(self.key);
-        } else {
-            self.put_future(future);
+        if ended || self.context.is_released() {
+            return self.end();
         }
+        self.put_future(future);
+        if self.missed.load(Ordering::Relaxed) {
+            self.missed.store(false, Ordering::Relaxed);
+            self.context.enqueue(Job::Poll(self.clone()));
+        }
+    }
+
+    /// Ends the task in place of a poll. The caller holds its context's turn.
+    pub(crate) fn cancel(&self) {
+        self.aborted.store(true, Ordering::Release);
+        self.missed.store(true, Ordering::Relaxed);
+        if let Some(future) = self.take_future() {
+            self.end();
+            unwind::discard(future);
+        }
+    }
+
+    fn end(&self) {
+        self.ended.store(true, Ordering::Release);
+        self.queued.store(true, Ordering::Release);
+        self.context.event_loop().tasks.remove(self.key);
     }
 
     pub(crate) fn take_future(&self) -> Option<TaskFuture> {
@@ -156,6 +177,16 @@ impl Tasks {
 
     fn remove(&self, key: usize) {
         let _task = self.0.lock().as_mut().map(|tasks| tasks.remove(key));
+    }
+
+    pub(crate) fn abort_those_of(&self, root: &Context) {
+        let tasks = self.0.lock();
+        let all = tasks.iter().flatten().map(|(_, task)| task);
+        let root = root.reference().root;
+        let own: Vec<_> =
+            all.filter(|task| task.context.reference().root == root).cloned().collect();
+        drop(tasks);
+        own.into_iter().for_each(|task| Abort(Some(task)).abort());
     }
 
     pub(crate) fn close(&self) -> impl Iterator<Item = Arc<TaskCell>> + use<> {
@@ -223,13 +254,23 @@ impl Context {
     where
         F: Future<Output: Send + 'static> + 'static,
     {
+        self.launch_at(make, Location::caller())
+    }
+
+    pub(crate) fn launch_at<F>(
+        &self,
+        make: impl FnOnce() -> F + Send + 'static,
+        site: Site,
+    ) -> Task<F::Output>
+    where
+        F: Future<Output: Send + 'static> + 'static,
+    {
         struct AbortOnDrop(Abort);
         impl Drop for AbortOnDrop {
             fn drop(&mut self) {
                 self.0.abort();
             }
         }
-        let site = Location::caller();
         let (promise, completion) = self.task_promise(site);
         let launcher = async move {
             let context = promise.context().clone();
@@ -255,7 +296,7 @@ impl Context {
     where
         F: Future + 'static,
     {
-        if !self.event_loop().is_current() {
+        if !self.is_on_its_loop() {
             return Err(Error::NotOnLoop { operation: "spawn_local" });
         }
         let (promise, completion) = self.task_promise(site);
@@ -270,7 +311,8 @@ impl Context {
         let (id, site) = (completion.id(), completion.origin());
         self.announce_post(id, site);
         let mut tasks = self.event_loop().tasks.0.lock();
-        let Some(entry) = tasks.as_mut().map(Slab::vacant_entry) else {
+        let Some(entry) = tasks.as_mut().filter(|_| !self.is_released()).map(Slab::vacant_entry)
+        else {
             drop(tasks);
             return Task { completion, abort: Abort(None) };
         };
@@ -284,6 +326,7 @@ impl Context {
             queued: AtomicBool::new(false),
             aborted: AtomicBool::new(false),
             ended: AtomicBool::new(false),
+            missed: AtomicBool::new(false),
         });
         task.put_future(future);
         entry.insert(task.clone());

@@ -2,14 +2,16 @@
 
 use crate::blocking::Order;
 use crate::handoff::sync::Mutex;
+use crate::owner::Lease;
 use crate::platform::{Access, Object};
 use crate::pool::{Pool, PoolFactory};
-use crate::{Completion, Error, Reactor, Result, Site};
+use crate::{Completion, Context, Error, Reactor, Result, Site};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 /// A reactor's named pools, each with its number of references. `None` once closed.
 pub(crate) struct NamedPools {
@@ -25,11 +27,11 @@ impl NamedPools {
         Self { object: Object::new(), factory, pools: Mutex::new(Some(BTreeMap::new())) }
     }
 
-    fn acquire(&self, name: &str, size: usize) -> Result<Pool> {
+    fn acquire(&self, name: &str, size: usize, limit: Option<Duration>) -> Result<Pool> {
         let mut pools = self.pools.lock();
         let entry = pools.as_mut().ok_or(Error::Closed)?.entry(name.into());
         let (pool, references) =
-            entry.or_insert_with(|| (self.factory.create(Some(name), size), 0));
+            entry.or_insert_with(|| (self.factory.create(Some(name), size, limit), 0));
         *references += 1;
         Ok(pool.clone())
     }
@@ -54,7 +56,8 @@ impl NamedPools {
 
 /// One reference to a named pool, from [`Reactor::worker_pool`]. Clones share that reference.
 ///
-/// Dropping it does not release the pool; [`close`](Self::close) does.
+/// Dropping it does not release the pool; [`close`](Self::close) does, and so does undeploying
+/// the verticle that took it.
 #[derive(Clone)]
 pub struct WorkerPool(Arc<Reference>);
 
@@ -62,6 +65,7 @@ struct Reference {
     reactor: Reactor,
     pool: Pool,
     released: AtomicBool,
+    lease: Mutex<Option<Lease>>,
 }
 
 impl Reactor {
@@ -69,13 +73,52 @@ impl Reactor {
     /// If the pool exists, it keeps the size that its first creator gave.
     #[track_caller]
     pub fn worker_pool(&self, name: &str, size: usize) -> Result<WorkerPool> {
+        self.owned_pool_reference(name, size, None, Location::caller())
+    }
+
+    /// As [`worker_pool`](Self::worker_pool), with the time after which the checker warns of one
+    /// of its tasks. The first creator's limit holds.
+    #[track_caller]
+    pub fn worker_pool_with_time_limit(
+        &self,
+        name: &str,
+        size: usize,
+        limit: Duration,
+    ) -> Result<WorkerPool> {
+        self.owned_pool_reference(name, size, Some(limit), Location::caller())
+    }
+
+    fn owned_pool_reference(
+        &self,
+        name: &str,
+        size: usize,
+        limit: Option<Duration>,
+        site: Site,
+    ) -> Result<WorkerPool> {
+        let pool = self.pool_reference(name, size, limit, site)?;
+        if let Some(context) = Context::current().filter(|context| context.reactor() == self) {
+            let owned = pool.clone();
+            let lease = context.on_release(move || owned.close_at(site));
+            let lease = lease.inspect_err(|_| pool.close_at(site))?;
+            *pool.0.lease.lock() = lease;
+        }
+        Ok(pool)
+    }
+
+    pub(crate) fn pool_reference(
+        &self,
+        name: &str,
+        size: usize,
+        limit: Option<Duration>,
+        site: Site,
+    ) -> Result<WorkerPool> {
         if size == 0 {
             return Err(Error::Invalid(format!("worker pool {name:?} needs at least 1 thread")));
         }
-        self.named_pools().object.touch(Access::Write, Location::caller());
-        let pool = self.named_pools().acquire(name, size)?;
-        let released = AtomicBool::new(false);
-        Ok(WorkerPool(Arc::new(Reference { reactor: self.clone(), pool, released })))
+        self.named_pools().object.touch(Access::Write, site);
+        let pool = self.named_pools().acquire(name, size, limit)?;
+        let (released, lease) = Default::default();
+        Ok(WorkerPool(Arc::new(Reference { reactor: self.clone(), pool, released, lease })))
     }
 }
 
@@ -110,8 +153,13 @@ impl WorkerPool {
     /// running tasks finish, and the rest fail with [`Error::PoolClosed`].
     #[track_caller]
     pub fn close(&self) {
+        self.close_at(Location::caller());
+    }
+
+    pub(crate) fn close_at(&self, site: Site) {
         let pools = self.0.reactor.named_pools();
-        pools.object.touch(Access::Write, Location::caller());
+        pools.object.touch(Access::Write, site);
+        let _lease = self.0.lease.lock().take();
         if !self.0.released.swap(true, Ordering::AcqRel) {
             pools.release(&self.0.pool);
         }

@@ -31,7 +31,7 @@ pub use stream::{TcpStream, connect};
 use crate::{Context, Error, Result};
 
 /// The current context, if the caller is on its loop.
-fn loop_context(operation: &'static str) -> Result<Context> {
-    let context = Context::current().filter(|context| context.event_loop().is_current());
+pub(crate) fn loop_context(operation: &'static str) -> Result<Context> {
+    let context = Context::current().filter(Context::is_on_its_loop);
     context.ok_or(Error::NotOnLoop { operation })
 }

@@ -2,6 +2,8 @@
 
 use super::Thread;
 use crate::Context;
+use crate::checker::Watch;
+use crate::event_queue::Handler;
 use crate::platform::{self, Env, Platform};
 use crate::spans::SavedSpans;
 use crate::task::LocalFutures;
@@ -25,6 +27,10 @@ pub(crate) struct ThreadState {
     pub(crate) lent_loop: Cell<Option<(Id, usize)>>,
     /// `Some` inside `block_on`, which then keeps time for the sleeps that it polls.
     pub(crate) alarms: RefCell<Option<Vec<(Instant, Waker)>>>,
+    /// What a worker or a virtual thread is running from a context's event queue.
+    pub(crate) handler: RefCell<Option<Handler>>,
+    /// Set on a worker.
+    pub(crate) watch: OnceCell<Arc<Watch>>,
     /// Set on a virtual thread.
     pub(crate) suspender: OnceCell<Rc<Suspender>>,
     /// The values of `thread_local!`, by the address of their key.
@@ -41,6 +47,8 @@ impl ThreadState {
             local_futures: LocalFutures::default(),
             lent_loop: Cell::default(),
             alarms: RefCell::default(),
+            handler: RefCell::default(),
+            watch: OnceCell::new(),
             suspender: OnceCell::new(),
             values: RefCell::default(),
         })

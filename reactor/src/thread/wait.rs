@@ -1,6 +1,7 @@
 //! Blocking the calling thread. Every blocking wait of the crate comes through [`park`].
 
 use super::{ThreadKind, state};
+use crate::event_queue::Absence;
 use crate::platform::Wait;
 use crate::time::{self, Instant};
 use crate::{Error, Result, Site};
@@ -97,18 +98,26 @@ pub(crate) fn block_on_at<F: Future>(future: F, site: Site) -> Result<F::Output>
     ensure_may_block()?;
     let _outer = Keeper(state::with(|state| state.alarms.replace(Some(Vec::new()))));
     let (mut future, woken) = (pin!(future), time::Bell::new(waker()));
-    let waker = Waker::from(woken.clone());
-    loop {
-        if let Poll::Ready(output) = future.as_mut().poll(&mut task::Context::from_waker(&waker)) {
-            return Ok(output);
-        }
-        // The flag matters: a wait inside the poll may have used up the thread's wake.
+    let bell = Waker::from(woken.clone());
+    let absence = Absence::begin(&bell);
+    let waker = absence.as_ref().map_or(bell, Absence::waker);
+    // The flag matters: a wait inside the poll may have used up the thread's wake.
+    let await_bell = || {
         loop {
             let next_alarm = time::ring_own_alarms();
             if woken.take() {
                 break;
             }
             park(Wait::Future(site), next_alarm);
+        }
+    };
+    loop {
+        if let Poll::Ready(output) = future.as_mut().poll(&mut task::Context::from_waker(&waker)) {
+            return Ok(output);
+        }
+        match &absence {
+            Some(absence) => absence.spend(await_bell)?,
+            None => await_bell(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{AlarmKey, Instant, nanos};
 use crate::handoff::sync::Mutex;
+use crate::owner::Lease;
 use crate::platform::{Access, Object};
 use crate::{Context, Error, Result, Site, unwind};
 use reloop_model::{Id, Kind};
@@ -16,7 +17,7 @@ const MIN_DELAY: Duration = Duration::from_millis(1);
 
 type Handler = Box<dyn FnMut(&Timer) + Send>;
 
-/// A timer that has been set. Dropping it does not cancel the timer.
+/// A timer that has been set. Dropping it does not cancel the timer; undeploying its verticle does.
 #[derive(Clone)]
 pub struct Timer(Arc<Cell>);
 
@@ -35,6 +36,7 @@ struct State {
     armed: Option<AlarmKey>,
     /// Taken out while it runs.
     handler: Option<Handler>,
+    _lease: Option<Lease>,
 }
 
 impl Context {
@@ -47,7 +49,7 @@ impl Context {
     ) -> Result<Timer> {
         let mut handler = Some(handler);
         let once = move |_: &Timer| handler.take().into_iter().for_each(|handler| handler());
-        Ok(self.start_timer(long_enough(delay)?, None, Box::new(once)))
+        self.start_timer(long_enough(delay)?, None, Box::new(once))
     }
 
     /// Runs `handler` every `period`, of at least 1 ms, until the timer is cancelled.
@@ -71,15 +73,20 @@ impl Context {
         period: Duration,
         handler: impl FnMut(&Timer) + Send + 'static,
     ) -> Result<Timer> {
-        Ok(self.start_timer(delay, Some(long_enough(period)?), Box::new(handler)))
+        self.start_timer(delay, Some(long_enough(period)?), Box::new(handler))
     }
 
     #[track_caller]
-    fn start_timer(&self, delay: Duration, period: Option<Duration>, handler: Handler) -> Timer {
+    fn start_timer(
+        &self,
+        delay: Duration,
+        period: Option<Duration>,
+        handler: Handler,
+    ) -> Result<Timer> {
         let (env, site) = (self.env(), Location::caller());
         self.event_loop().object.touch(Access::Post, site);
         let (id, deadline) = (env.next_id(), env.now() + delay);
-        let state = Mutex::new(State { armed: None, handler: Some(handler) });
+        let state = Mutex::new(State { armed: None, handler: Some(handler), _lease: None });
         let cell = Arc::new(Cell {
             id,
             context: self.clone(),
@@ -89,6 +96,9 @@ impl Context {
             object: Object::new(),
             state,
         });
+        // Under the lock, so that an undeploy that has seen the hook also sees the timer armed.
+        let (mut state, weak) = (cell.state.lock(), Arc::downgrade(&cell));
+        state._lease = self.on_release(move || _ = weak.upgrade().map(|cell| cell.cancel(site)))?;
         env.trace(|| Kind::TimerSet {
             timer: id,
             context: self.reference(),
@@ -96,8 +106,9 @@ impl Context {
             period: period.map(nanos),
             site: site.into(),
         });
-        cell.arm(&mut cell.state.lock(), deadline, None);
-        Timer(cell)
+        cell.arm(&mut state, deadline, None);
+        drop(state);
+        Ok(Timer(cell))
     }
 }
 
@@ -115,15 +126,7 @@ impl Timer {
     /// A one-shot timer is live until its handler begins.
     #[track_caller]
     pub fn cancel(&self) -> bool {
-        let cell = &self.0;
-        cell.object.touch(Access::Write, Location::caller());
-        let mut state = cell.state.lock();
-        let Some(key) = state.armed.take() else { return false };
-        cell.context.env().trace(|| Kind::TimerCancelled { timer: cell.id });
-        let _handler = state.handler.take();
-        drop(state);
-        cell.context.event_loop().alarms.remove(key);
-        true
+        self.0.cancel(Location::caller())
     }
 
     fn tick(&self, context: &Context) {
@@ -149,6 +152,17 @@ impl Timer {
 }
 
 impl Cell {
+    fn cancel(&self, site: Site) -> bool {
+        self.object.touch(Access::Write, site);
+        let mut state = self.state.lock();
+        let Some(key) = state.armed.take() else { return false };
+        self.context.env().trace(|| Kind::TimerCancelled { timer: self.id });
+        let _handler = state.handler.take();
+        drop(state);
+        self.context.event_loop().alarms.remove(key);
+        true
+    }
+
     fn arm(self: &Arc<Self>, state: &mut State, deadline: Instant, order: Option<u64>) {
         let event_loop = self.context.event_loop();
         state.armed = Some(event_loop.set_alarm(deadline, order, self.clone().into()));

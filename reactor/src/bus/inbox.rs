@@ -1,0 +1,117 @@
+//! One consumer's messages, between their routing and their delivery.
+
+use super::message::Envelope;
+use crate::demand::{Change, Demand};
+use crate::handoff::sync::Mutex;
+use crate::platform::{Access, Env, Object};
+use crate::{Context, Site, unwind};
+use reloop_model::{Id, Kind};
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+const DEFAULT_MAX_BUFFERED: usize = 1000;
+
+pub(super) struct Inbox {
+    pub(super) id: Id,
+    pub(super) address: Arc<str>,
+    pub(super) object: Object,
+    env: Env,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    queue: VecDeque<Envelope>,
+    demand: Demand,
+    max_buffered: usize,
+    /// A handler takes whatever it has demand for, so those messages do not count as buffered.
+    has_handler: bool,
+    closed: bool,
+}
+
+/// What a closed inbox held.
+pub(super) struct Remains(VecDeque<Envelope>, Option<Waker>);
+
+impl Inbox {
+    pub(super) fn new(env: Env, address: Arc<str>) -> Arc<Self> {
+        let state = Mutex::new(State { max_buffered: DEFAULT_MAX_BUFFERED, ..State::default() });
+        Arc::new(Self { id: env.next_id(), address, object: Object::new(), env, state })
+    }
+
+    pub(super) fn push(&self, envelope: Envelope, site: Site) {
+        self.object.touch(Access::Post, site);
+        let mut state = self.state.lock();
+        let (closed, limit) = (state.closed, state.max_buffered);
+        let wanted = if state.has_handler { state.demand.items() } else { 0 };
+        if closed || state.queue.len() >= limit.saturating_add(wanted) {
+            drop(state);
+            if !closed {
+                tracing::warn!(
+                    "discarding a message for {:?}: {limit} are already buffered",
+                    self.address
+                );
+            }
+            return self.discard(envelope);
+        }
+        state.queue.push_back(envelope);
+        let reader = state.demand.reader_if_wanted();
+        drop(state);
+        reader.into_iter().for_each(Waker::wake);
+    }
+
+    /// `None` once it is closed.
+    pub(super) fn poll_take(&self, reader: &Waker, site: Site) -> Poll<Option<Envelope>> {
+        self.object.touch(Access::Write, site);
+        let mut state = self.state.lock();
+        if state.closed {
+            return Poll::Ready(None);
+        }
+        let next = if state.demand.items() > 0 { state.queue.pop_front() } else { None };
+        let Some(envelope) = next else {
+            let _replaced = state.demand.wait(reader);
+            drop(state);
+            return Poll::Pending;
+        };
+        state.demand.spend_one();
+        self.env.trace(|| Kind::MessageDelivered {
+            message: envelope.id,
+            context: Context::current_reference().filter(|_| state.has_handler),
+        });
+        Poll::Ready(Some(envelope))
+    }
+
+    pub(super) fn change_demand(&self, change: Change, site: Site) {
+        self.object.touch(Access::Write, site);
+        let reader = self.state.lock().demand.change(change);
+        reader.into_iter().for_each(Waker::wake);
+    }
+
+    pub(super) fn set_max_buffered(&self, limit: usize, site: Site) {
+        self.object.touch(Access::Write, site);
+        self.state.lock().max_buffered = limit;
+    }
+
+    pub(super) fn attach_handler(&self) {
+        self.state.lock().has_handler = true;
+    }
+
+    pub(super) fn close(&self) -> Remains {
+        let mut state = self.state.lock();
+        state.closed = true;
+        self.env.trace(|| Kind::ConsumerUnregistered { consumer: self.id });
+        Remains(std::mem::take(&mut state.queue), state.demand.change(Change::Resume))
+    }
+
+    /// Runs wakers and the user's destructors, so the caller must hold no lock.
+    pub(super) fn clear_up(&self, Remains(undelivered, reader): Remains) {
+        undelivered.into_iter().for_each(|envelope| self.discard(envelope));
+        reader.into_iter().for_each(Waker::wake);
+    }
+
+    fn discard(&self, envelope: Envelope) {
+        self.env.trace(|| Kind::MessageDiscarded { message: envelope.id });
+        envelope.responder.discard();
+        unwind::discard(envelope);
+    }
+}

@@ -1,0 +1,132 @@
+//! Which consumers a message goes to. Every send, publish and request is routed here.
+
+use super::inbox::Inbox;
+use super::message::BodyType;
+use crate::handoff::sync::Mutex;
+use crate::owner::Lease;
+use crate::platform::{Access, Env, Object};
+use crate::{Context, Error, Result, Site};
+use reloop_model::{Id, Kind};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub(crate) struct Routes {
+    env: Env,
+    pub(super) object: Object,
+    /// `None` once closed.
+    table: Mutex<Option<BTreeMap<Arc<str>, Route>>>,
+}
+
+struct Route {
+    body: BodyType,
+    /// In the order of registration, and never empty.
+    consumers: Vec<(Arc<Inbox>, Option<Lease>)>,
+    turns: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    One,
+    All,
+}
+
+/// Where one message must be pushed.
+pub(super) struct Target {
+    pub(super) message: Id,
+    pub(super) inbox: Arc<Inbox>,
+}
+
+impl Routes {
+    pub(crate) fn new(env: Env) -> Arc<Self> {
+        Arc::new(Self { env, object: Object::new(), table: Mutex::new(Some(BTreeMap::new())) })
+    }
+
+    pub(super) fn add(
+        self: &Arc<Self>,
+        context: &Context,
+        address: &str,
+        body: BodyType,
+        site: Site,
+    ) -> Result<Arc<Inbox>> {
+        self.object.touch(Access::Write, site);
+        let mut table = self.table.lock();
+        let table = table.as_mut().ok_or(Error::Closed)?;
+        table.get(address).map_or(Ok(()), |route| route.body.admit(body, address))?;
+        let inbox = Inbox::new(self.env.clone(), address.into());
+        let (routes, leaving) = (self.clone(), Arc::downgrade(&inbox));
+        let lease = context
+            .on_release(move || leaving.upgrade().iter().for_each(|inbox| routes.remove(inbox)))?;
+        let new_route = Route { body, consumers: Vec::new(), turns: 0 };
+        table
+            .entry(inbox.address.clone())
+            .or_insert(new_route)
+            .consumers
+            .push((inbox.clone(), lease));
+        self.env.trace(|| Kind::ConsumerRegistered {
+            consumer: inbox.id,
+            address: address.to_owned().into(),
+            root: context.reference().root,
+            site: site.into(),
+        });
+        Ok(inbox)
+    }
+
+    /// Has no switch point, so a destructor may call it.
+    pub(super) fn remove(&self, inbox: &Inbox) {
+        let mut guard = self.table.lock();
+        let Some(table) = guard.as_mut() else { return };
+        let Some(route) = table.get_mut(&inbox.address) else { return };
+        let Some(index) = route.consumers.iter().position(|(one, _)| one.id == inbox.id) else {
+            return;
+        };
+        let _entry = route.consumers.remove(index);
+        match route.turns.checked_rem(route.consumers.len()) {
+            Some(turns) => route.turns = turns,
+            None => _ = table.remove(&inbox.address),
+        }
+        let remains = inbox.close();
+        drop(guard);
+        inbox.clear_up(remains);
+    }
+
+    pub(super) fn choose(
+        &self,
+        address: &str,
+        body: BodyType,
+        reach: Reach,
+        site: Site,
+    ) -> Result<Vec<Target>> {
+        self.object.touch(Access::Write, site);
+        let mut table = self.table.lock();
+        let Some(route) = table.as_mut().ok_or(Error::Closed)?.get_mut(address) else {
+            return Ok(Vec::new());
+        };
+        route.body.admit(body, address)?;
+        let chosen = match (reach, route.consumers.len()) {
+            (Reach::All, _) | (Reach::One, 1) => &route.consumers[..],
+            (Reach::One, count) => {
+                route.turns += 1;
+                &route.consumers[(route.turns - 1) % count..][..1]
+            }
+        };
+        let target = |(inbox, _): &(Arc<Inbox>, _)| {
+            let (message, consumer, published) =
+                (self.env.next_id(), inbox.id, reach == Reach::All);
+            self.env.trace(|| Kind::MessageSent {
+                message,
+                consumer,
+                published,
+                site: site.into(),
+            });
+            Target { message, inbox: inbox.clone() }
+        };
+        Ok(chosen.iter().map(target).collect())
+    }
+
+    pub(crate) fn close(&self) {
+        let table = self.table.lock().take();
+        for (inbox, _) in table.into_iter().flatten().flat_map(|(_, route)| route.consumers) {
+            inbox.clear_up(inbox.close());
+        }
+    }
+}

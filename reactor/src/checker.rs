@@ -1,0 +1,147 @@
+//! The blocked-thread checker: a thread that looks at what each loop and worker is running.
+
+use crate::Site;
+use crate::census::Member;
+use crate::handoff::sync::Mutex;
+use crate::meters::Meters;
+use crate::platform::{Env, Wait};
+use crate::thread::{Thread, ThreadKind, state, wait};
+use crate::time::{Instant, nanos};
+use reloop_model::{Kind, ThreadInfo};
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::task::Waker;
+use std::time::Duration;
+
+pub(crate) struct Checker {
+    env: Env,
+    interval: Duration,
+    meters: Meters,
+    /// Set while no thread is busy, so that an idle reactor is never woken.
+    dormant: AtomicBool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    watches: Vec<Weak<Watch>>,
+    waker: Option<Waker>,
+    stopped: bool,
+}
+
+/// What one thread is running, and since when.
+pub(crate) struct Watch {
+    checker: Arc<Checker>,
+    thread: Thread,
+    limit: Duration,
+    running: Mutex<Option<(Instant, Site)>>,
+}
+
+impl Checker {
+    pub(crate) fn new(env: &Env, interval: Duration, meters: Meters) -> Arc<Self> {
+        let (dormant, state) = Default::default();
+        Arc::new(Self { env: env.clone(), interval, meters, dormant, state })
+    }
+
+    pub(crate) fn start(self: &Arc<Self>, thread_prefix: &str, member: Member) -> io::Result<()> {
+        let info =
+            ThreadInfo::new(format!("{thread_prefix}blocked-thread-checker"), ThreadKind::Other);
+        let checker = self.clone();
+        Thread::register(&self.env, info).start(&self.env, move || {
+            let _member = member;
+            checker.run();
+        })
+    }
+
+    pub(crate) fn watch(self: &Arc<Self>, thread: Thread, limit: Duration) -> Arc<Watch> {
+        let watch =
+            Arc::new(Watch { checker: self.clone(), thread, limit, running: Mutex::new(None) });
+        let mut state = self.state.lock();
+        state.watches.retain(|watch| watch.strong_count() > 0);
+        state.watches.push(Arc::downgrade(&watch));
+        watch
+    }
+
+    pub(crate) fn stop(&self) {
+        self.state.lock().stopped = true;
+        self.rouse();
+    }
+
+    #[cold]
+    fn rouse(&self) {
+        self.dormant.store(false, Ordering::Relaxed);
+        let waker = self.state.lock().waker.clone();
+        waker.into_iter().for_each(Waker::wake);
+    }
+
+    fn run(&self) {
+        self.state.lock().waker = Some(wait::waker());
+        let stopped = || self.state.lock().stopped;
+        loop {
+            let next_look = self.env.now() + self.interval;
+            if wait::until(Wait::Watching, Some(next_look), |_| stopped()) {
+                return;
+            }
+            // Set before the look: a watch's lock makes either side see the other.
+            self.dormant.store(true, Ordering::Relaxed);
+            if self.look() {
+                self.dormant.store(false, Ordering::Relaxed);
+            }
+            wait::until(Wait::Watching, None, |_| {
+                stopped() || !self.dormant.load(Ordering::Relaxed)
+            });
+        }
+    }
+
+    /// Whether any thread is busy.
+    fn look(&self) -> bool {
+        let watches: Vec<_> = self.state.lock().watches.iter().filter_map(Weak::upgrade).collect();
+        let (now, mut any_busy) = (self.env.now(), false);
+        for watch in watches {
+            let Some((since, site)) = *watch.running.lock() else { continue };
+            any_busy = true;
+            if now - since >= watch.limit {
+                self.warn(&watch, now - since, site);
+            }
+        }
+        any_busy
+    }
+
+    fn warn(&self, Watch { thread, limit, .. }: &Watch, blocked: Duration, site: Site) {
+        let (name, blocked_ms, limit_ms) = (thread.name(), blocked.as_millis(), limit.as_millis());
+        tracing::warn!(
+            "Thread {name} has been blocked for {blocked_ms} ms, time limit is {limit_ms} ms, \
+             in the handler from {site}"
+        );
+        self.meters.count_blocked(thread.kind());
+        let (culprit, duration, limit) = (thread.id(), nanos(blocked), nanos(*limit));
+        self.env.trace(|| Kind::Blocked { culprit, duration, limit, site: site.into() });
+    }
+}
+
+impl Watch {
+    /// The thread begins the handler or the task from `site`, and so has left any other.
+    #[inline]
+    pub(crate) fn begin(&self, site: Site) {
+        let now = self.checker.env.now();
+        *self.running.lock() = Some((now, site));
+        if self.checker.dormant.load(Ordering::Relaxed) {
+            self.checker.rouse();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn end(&self) {
+        *self.running.lock() = None;
+    }
+}
+
+/// Runs one task of the calling thread, under its watch if it has one.
+pub(crate) fn watched(site: Site, task: impl FnOnce()) {
+    state::with(|state| {
+        state.watch.get().inspect(|watch| watch.begin(site));
+        task();
+        state.watch.get().inspect(|watch| watch.end());
+    });
+}

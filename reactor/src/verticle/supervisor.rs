@@ -1,0 +1,162 @@
+//! The task that sees one deployment from its start to its end.
+
+use super::deployment::Seat;
+use super::life::Life;
+use super::plan::Model;
+use super::{Deployment, Family, Plan};
+use crate::census::Census;
+use crate::completion::Purpose;
+use crate::event_queue::EventQueue;
+use crate::owner::Owner;
+use crate::{Completion, Context, Error, Promise, Reactor, Result, Site, Task, WorkerPool};
+use futures_util::future::{Either, select};
+use reloop_model::Kind;
+use std::panic::Location;
+use std::pin::pin;
+use std::sync::Arc;
+
+impl Reactor {
+    /// Starts the instances of `plan`, and completes once every `start` has settled.
+    ///
+    /// If one fails, the others are stopped and everything is released before the failure is
+    /// given. A deployment made from a verticle's context is that verticle's child, and is
+    /// undeployed before it.
+    #[track_caller]
+    pub fn deploy(&self, plan: Plan) -> Completion<Deployment> {
+        let (caller, site) = (self.context(), Location::caller());
+        let purpose = Purpose { what: "deployment", if_dropped: Error::Closed, origin: site };
+        let (promise, completion) = caller.promise_for(purpose);
+        match Supervisor::new(&caller, &plan, site) {
+            Ok(supervisor) => {
+                supervisor.context.clone().spawn_at(supervisor.run(plan, promise), site);
+            }
+            Err(error) => promise.finish_quietly(Err(error)),
+        }
+        completion
+    }
+}
+
+struct Supervisor {
+    /// A root that no verticle owns, so that it outlives any of them.
+    context: Context,
+    site: Site,
+    instances: Vec<Context>,
+    children: Arc<Family>,
+    pool: Option<WorkerPool>,
+    seat: Seat,
+}
+
+impl Supervisor {
+    fn new(caller: &Context, plan: &Plan, site: Site) -> Result<Self> {
+        if plan.instances == 0 {
+            return Err(Error::Invalid("a deployment needs at least 1 instance".into()));
+        }
+        let (reactor, parent) = (caller.reactor(), caller.shared().owner.as_ref());
+        reactor.switch_point(site);
+        let deployment = reactor.env().next_id();
+        let family = parent.map_or(reactor.deployments(), |parent| &parent.children);
+        let seat = family.admit(deployment).filter(|_| !reactor.is_closing());
+        let seat = seat.ok_or_else(|| refusal(reactor))?;
+        let pool =
+            plan.pool.as_ref().map(|(name, size)| reactor.pool_reference(name, *size, None, site));
+        let (pool, children) = (pool.transpose()?, Arc::<Family>::default());
+
+        let workers = match (plan.model, &pool) {
+            (Model::Virtual, _) => reactor.virtual_pool(),
+            (_, Some(named)) => named.pool(),
+            (_, None) => reactor.default_pool(),
+        };
+        let shared_loop = (plan.model != Model::EventLoop).then(|| reactor.next_event_loop());
+        let instance = || {
+            let event_loop = shared_loop.unwrap_or_else(|| reactor.next_event_loop()).clone();
+            let queue = shared_loop.map(|_| EventQueue::new(workers.clone()));
+            let owner = Some(Owner::new(deployment, children.clone()));
+            let context = Context::new_root_with(reactor, event_loop, workers, queue, owner);
+            let (root, parent) = (context.reference().root, parent.map(|parent| parent.deployment));
+            reactor.env().trace(|| Kind::InstanceCreated {
+                root,
+                deployment,
+                parent,
+                site: site.into(),
+            });
+            context
+        };
+        let instances = std::iter::repeat_with(instance).take(plan.instances).collect();
+        let context = Context::new_root(reactor, caller.event_loop().clone());
+        Ok(Self { context, site, instances, children, pool, seat })
+    }
+
+    async fn run(self, plan: Plan, deployed: Promise<Deployment>) {
+        let (control, needed) = (self.seat.control.clone(), Census::default());
+        let in_service = needed.join();
+        let (starts, lives): (Vec<_>, Vec<_>) =
+            self.instances.iter().map(|instance| self.launch(&plan, instance, &needed)).unzip();
+        let started = self.await_starts(starts).await;
+        let dismissed = control.wanted.is_empty();
+        let succeeded = !dismissed && !started.contains(&false);
+        if succeeded {
+            let reactor = self.context.reactor().clone();
+            deployed.finish(Ok(Deployment { reactor, control: control.clone() }));
+            control.wanted.emptied().await;
+        }
+
+        self.children.dismiss().await;
+        drop(in_service);
+        let (mut start_failures, mut stop_failures) = (Vec::new(), Vec::new());
+        for (life, started) in lives.into_iter().zip(started) {
+            let failure = life.into_completion().unreported().await.and_then(|ended| ended).err();
+            if started { &mut stop_failures } else { &mut start_failures }.extend(failure);
+        }
+        for instance in &self.instances {
+            instance.release(self.site).await;
+        }
+        self.pool.iter().for_each(|pool| pool.close_at(self.site));
+
+        let mut stop_failures = stop_failures.into_iter();
+        if !succeeded {
+            let own = start_failures.into_iter().next().filter(|_| !dismissed);
+            deployed.finish(Err(own.unwrap_or_else(|| refusal(self.context.reactor()))));
+        } else if let Some(caller) = control.take_caller() {
+            caller.finish(stop_failures.next().map_or(Ok(()), Err));
+        }
+        stop_failures.for_each(|failure| self.context.report(failure));
+    }
+
+    fn launch(
+        &self,
+        plan: &Plan,
+        instance: &Context,
+        needed: &Census,
+    ) -> (Completion<()>, Task<Result<()>>) {
+        let purpose = Purpose { what: "start", if_dropped: Error::Cancelled, origin: self.site };
+        let (started, start) = self.context.promise_for(purpose);
+        let (wanted, needed) = (self.seat.control.wanted.clone(), needed.clone());
+        let life = Life { context: instance.clone(), started, wanted, needed };
+        (start, (plan.launch)(life, self.site))
+    }
+
+    /// Whether each instance started.
+    async fn await_starts(&self, starts: Vec<Completion<()>>) -> Vec<bool> {
+        let all = async {
+            let mut started = Vec::new();
+            for start in starts {
+                started.push(start.unreported().await.is_ok());
+            }
+            started
+        };
+        match select(pin!(all), pin!(self.seat.control.wanted.emptied())).await {
+            Either::Left((started, _)) => started,
+            Either::Right((_, all)) => {
+                // A start in direct style is deep in a wait, where it cannot see the request.
+                let queues = self.instances.iter().flat_map(|one| &one.shared().event_queue);
+                queues.for_each(EventQueue::interrupt_start);
+                all.await
+            }
+        }
+    }
+}
+
+/// Why a deployment was refused, or cut short.
+fn refusal(reactor: &Reactor) -> Error {
+    if reactor.is_closing() { Error::Closed } else { Error::Undeployed }
+}
