@@ -166,3 +166,13 @@ pub fn build_on(
 ) -> crate::Result<crate::Reactor> {
     builder.build_on(Env::new(platform))
 }
+
+/// The calling thread's id in the trace.
+pub fn current_thread() -> ThreadId {
+    state::with(|state| state.thread.id())
+}
+
+/// How the paths of this crate's source files begin, so that a report can leave them out.
+pub fn source_directory() -> &'static str {
+    file!().rsplit_once("platform").map_or(file!(), |(directory, _)| directory)
+}

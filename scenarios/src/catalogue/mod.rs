@@ -1,0 +1,23 @@
+//! Every scenario, by subject.
+
+mod blocking;
+mod connections;
+mod contexts;
+mod ordinary_rust;
+
+use crate::Scenario;
+
+/// The whole catalogue.
+pub fn all() -> Vec<Scenario> {
+    let mut all = Vec::new();
+    all.extend(connections::scenarios());
+    all.extend(blocking::scenarios());
+    all.extend(contexts::scenarios());
+    all.extend(ordinary_rust::scenarios());
+    all
+}
+
+/// The scenario with this name, in any letter case.
+pub fn find(name: &str) -> Option<Scenario> {
+    all().into_iter().find(|scenario| scenario.name.eq_ignore_ascii_case(name.trim()))
+}

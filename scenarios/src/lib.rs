@@ -1,0 +1,15 @@
+//! The catalogue: scenarios that show Reloop's rules, and bugs planted for its search to find.
+//!
+//! Each is written once, with the public API alone, and runs both natively and in simulation.
+//!
+//! ```
+//! let scenario = reloop_scenarios::find("ordered-blocking").unwrap();
+//! let report = scenario.run(scenario.sim().seeds(8).native(false)).unwrap();
+//! assert_eq!(report.summary().peak("query"), Some(1));
+//! ```
+
+mod catalogue;
+mod scenario;
+
+pub use catalogue::{all, find};
+pub use scenario::{Kind, Scenario};

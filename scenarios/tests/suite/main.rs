@@ -1,0 +1,6 @@
+//! Tests written as a user would write them: with the public API of `reloop` and `reloop-sim` alone.
+//!
+//! They are one binary, since each binary costs a link.
+
+mod support;
+mod timelines;

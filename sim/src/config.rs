@@ -1,0 +1,26 @@
+//! The settings that can change the course of a run.
+
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Config {
+    pub(crate) reactor: reloop::Builder,
+    pub(crate) cores: usize,
+    pub(crate) max_steps: u64,
+    pub(crate) max_stall: Duration,
+    pub(crate) wall_limit: Duration,
+    pub(crate) expected_panics: Vec<String>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            reactor: reloop::Reactor::builder(),
+            cores: 1,
+            max_steps: 1_000_000,
+            max_stall: Duration::from_millis(20),
+            wall_limit: Duration::from_secs(30),
+            expected_panics: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,293 @@
+//! Who runs next.
+
+use super::ready::Ready;
+use super::state::{Phase, State, Status};
+use super::{Guide, Plan};
+use crate::failure::hang;
+use crate::random::{mix, mix_text};
+use crate::search::history::History;
+use crate::search::portfolio::Portfolio;
+use crate::search::script::{Move, Script};
+use crate::search::{CLOCK, Candidate, Op, Point, Strategy, View};
+use reloop::platform::Odds;
+use reloop_model::{Access, Kind, ThreadId};
+use rustc_hash::FxHashMap;
+use std::panic::Location;
+
+/// A thread that passes this many switch points without waiting or handing out work is taken to be
+/// spinning. When only such threads can run, time passes, or a spin on a sleeper would never end.
+const SPIN: u32 = 250_000;
+/// What one `yield_now` counts towards [`SPIN`].
+const YIELD_WEIGHT: u32 = 1_000;
+const SPIN_BETWEEN_TICKS: u32 = 2_000;
+const FIRST_TICK: u64 = 10_000;
+const LONGEST_TICK: u64 = 1_000_000_000;
+/// How long threads may go on after the main one has ended.
+const DRAINING_STEPS: u64 = 10_000;
+
+#[derive(Clone, Copy)]
+pub(super) enum Next {
+    Run(ThreadId),
+    /// Let time pass up to here, although threads are ready.
+    Stall(u64),
+    /// Nobody can run.
+    Idle,
+    Stop,
+}
+
+pub(super) struct Scheduler {
+    strategy: Box<dyn Strategy>,
+    ready: Ready,
+    /// The thread that ran last, if it wants to go on. It is not in `ready`.
+    contender: Option<Candidate>,
+    last: ThreadId,
+    streak: u32,
+    candidates: Vec<Candidate>,
+    pub(super) steps: u64,
+    step_limit: u64,
+    stall_left: u64,
+    /// A deadline, and whether the strategy may stall up to it.
+    stall_offer: (u64, bool),
+    spin_tick: u64,
+    choices_made: FxHashMap<&'static str, u32>,
+    history: Option<History>,
+    pub(super) hash: u64,
+    /// Only when the run is being explained.
+    pub(super) moves: Option<Vec<Move>>,
+}
+
+impl Scheduler {
+    pub(super) fn new(plan: &Plan) -> Self {
+        let strategy: Box<dyn Strategy> = match &plan.guide {
+            Guide::Seed => Box::new(Portfolio::new(plan.seed)),
+            Guide::Script(moves) => Box::new(Script::new(moves)),
+            Guide::Explorer(explorer) => {
+                explorer.rewind();
+                Box::new(explorer.clone())
+            }
+        };
+        Self {
+            strategy,
+            ready: Ready::default(),
+            contender: None,
+            last: ThreadId::OUTSIDE,
+            streak: 0,
+            candidates: Vec::new(),
+            steps: 0,
+            step_limit: plan.config.max_steps,
+            stall_left: plan.config.max_stall.as_nanos().try_into().unwrap_or(u64::MAX),
+            stall_offer: (0, false),
+            spin_tick: FIRST_TICK,
+            choices_made: FxHashMap::default(),
+            history: matches!(plan.guide, Guide::Explorer(_)).then(History::default),
+            hash: 0,
+            moves: plan.explain.then(Vec::new),
+        }
+    }
+
+    pub(super) fn add_ready(&mut self, candidate: Candidate) {
+        self.ready.insert(candidate);
+        self.spin_tick = FIRST_TICK;
+    }
+
+    pub(super) fn start_draining(&mut self) {
+        self.step_limit = self.steps + DRAINING_STEPS;
+    }
+}
+
+impl State {
+    /// The running thread has reached a switch point, a wait (no `op`) or its end.
+    #[inline]
+    pub(super) fn give_way(&mut self, me: ThreadId, op: Option<Op>, now: u64) -> Next {
+        self.scheduler.steps += 1;
+        self.scheduler.last = me;
+        let since = self.scheduler.steps;
+        let thread = &mut self.threads[me.0 as usize];
+        thread.points += 1;
+        self.signs.switched_inside_task |= thread.in_task;
+        if let Some(op) = op {
+            thread.spin = match op.access {
+                Access::Post => 0,
+                Access::Yield => thread.spin + YIELD_WEIGHT,
+                _ => thread.spin + 1,
+            };
+            let candidate = Candidate { thread: me, op, since };
+            thread.status = Status::Ready(candidate);
+            self.scheduler.contender = Some(candidate);
+        }
+        self.decide(now)
+    }
+
+    #[inline]
+    pub(super) fn decide(&mut self, now: u64) -> Next {
+        if self.scheduler.steps > self.scheduler.step_limit {
+            self.spend_budget();
+        }
+        if self.has_stopped() {
+            return Next::Stop;
+        }
+        let scheduler = &mut self.scheduler;
+        let contender = scheduler.contender.filter(|contender| self.locks.allows(contender.op));
+        scheduler.candidates.clear();
+        scheduler.candidates.extend(contender);
+        if !scheduler.ready.is_empty() {
+            let crowded = scheduler.ready.is_crowded();
+            let offset = if crowded { scheduler.strategy.sample_offset() } else { None };
+            scheduler.ready.gather(&self.locks, offset, &mut scheduler.candidates);
+        }
+        if scheduler.candidates.is_empty() {
+            return Next::Idle;
+        }
+        if contender.is_some_and(|c| self.thread(c.thread).spin >= SPIN + SPIN_BETWEEN_TICKS)
+            && let Some(until) = self.tick_for_spinners(now)
+        {
+            return Next::Stall(until);
+        }
+        self.offer_stall(now);
+        let pick = match self.scheduler.candidates[..] {
+            [only] => only,
+            _ => self.consult(contender.is_some(), now),
+        };
+        if pick.thread == CLOCK {
+            let duration = pick.since - now;
+            self.scheduler.stall_left -= duration;
+            self.record(now, self.scheduler.last, Kind::Stalled { duration });
+            return Next::Stall(pick.since);
+        }
+        self.give_turn(pick, now);
+        Next::Run(pick.thread)
+    }
+
+    #[cold]
+    fn spend_budget(&mut self) {
+        if self.phase == Phase::Running {
+            let limit = self.scheduler.step_limit;
+            self.fail(hang::step_budget(limit, &self.recording.trace, &self.stuck()));
+        }
+        self.stop();
+    }
+
+    #[cold]
+    fn tick_for_spinners(&mut self, now: u64) -> Option<u64> {
+        let (scheduler, threads) = (&mut self.scheduler, &mut self.threads);
+        threads[scheduler.last.0 as usize].spin = SPIN;
+        if scheduler.candidates.iter().any(|c| threads[c.thread.0 as usize].spin < SPIN) {
+            return None;
+        }
+        scheduler.spin_tick = (scheduler.spin_tick * 2).min(LONGEST_TICK);
+        Some((now + scheduler.spin_tick).min(self.deadlines.next().unwrap_or(u64::MAX)))
+    }
+
+    #[inline]
+    fn offer_stall(&mut self, now: u64) {
+        let scheduler = &mut self.scheduler;
+        let within_reach = |deadline: &u64| (1..=scheduler.stall_left).contains(&(deadline - now));
+        let Some(deadline) = self.deadlines.next().map(|at| at.max(now)).filter(within_reach)
+        else {
+            return;
+        };
+        if scheduler.stall_offer.0 != deadline {
+            scheduler.stall_offer = (deadline, scheduler.strategy.offers_stall());
+        }
+        if scheduler.stall_offer.1 && self.phase == Phase::Running {
+            let op = Op { access: Access::Resume, object: 0, site: Location::caller() };
+            scheduler.candidates.push(Candidate { thread: CLOCK, op, since: deadline });
+        }
+    }
+
+    fn consult(&mut self, can_continue: bool, now: u64) -> Candidate {
+        let scheduler = &mut self.scheduler;
+        let last = scheduler.last;
+        let mut view = View {
+            candidates: &scheduler.candidates,
+            can_continue,
+            point: Point { thread: last, nth: self.threads[last.0 as usize].points },
+            streak: scheduler.streak,
+            history: scheduler.history.as_ref().map_or(0, |history| mix(history.hash(), now)),
+            body_has_ended: self.phase > Phase::Running,
+        };
+        let pick = scheduler.candidates[scheduler.strategy.pick(&view)];
+        let (forced, goes_on) = (view.would_preempt(), can_continue && pick.thread == last);
+        if let Some(moves) = &mut scheduler.moves {
+            // The strategy may have seen only a sample, and a script will see all.
+            let mut all = Vec::from_iter(scheduler.contender.filter(|_| can_continue));
+            scheduler.ready.gather(&self.locks, None, &mut all);
+            view.candidates = &all;
+            if all[view.calm_pick()].thread != pick.thread {
+                moves.push(Move::Run { point: view.point, thread: pick.thread, forced });
+            }
+            if forced && !goes_on && pick.thread != CLOCK {
+                let preempted = Kind::Preempted { next: pick.thread, site: all[0].op.site.into() };
+                self.recording.push(now, last, preempted);
+            }
+        }
+        // Only a rival thread counts: whether the clock is offered depends on the strategy.
+        if scheduler.candidates[1].thread != CLOCK && pick.thread != CLOCK {
+            scheduler.streak = if goes_on { scheduler.streak + 1 } else { 0 };
+        }
+        pick
+    }
+
+    #[inline]
+    fn give_turn(&mut self, pick: Candidate, now: u64) {
+        let scheduler = &mut self.scheduler;
+        match scheduler.contender.take() {
+            Some(contender) if contender.thread == pick.thread => {}
+            contender => {
+                scheduler.ready.remove(&pick);
+                contender.into_iter().for_each(|contender| scheduler.ready.insert(contender));
+                if self.phase == Phase::Running {
+                    scheduler.hash =
+                        mix(scheduler.hash, scheduler.steps << 24 ^ u64::from(pick.thread.0));
+                }
+            }
+        }
+        if let Some(history) = &mut scheduler.history {
+            history.step(pick.thread, self.recording.trace.thread(pick.thread).kind, pick.op);
+        }
+        if scheduler.moves.is_some() {
+            let Op { access, object, site } = pick.op;
+            self.recording.push(
+                now,
+                pick.thread,
+                Kind::Stepped { access, object, site: site.into() },
+            );
+        }
+        self.thread(pick.thread).status = Status::Running;
+        self.current = Some(pick.thread);
+    }
+
+    /// Tells the exhaustive search that the running thread did something that others may notice.
+    #[inline]
+    pub(super) fn note_effect(&mut self, detail: u64) {
+        if let Some(history) = &mut self.scheduler.history {
+            history.effect(self.current.unwrap_or(CLOCK), detail);
+        }
+    }
+
+    pub(super) fn choose(&mut self, label: &'static str, odds: Odds) -> u64 {
+        if self.has_stopped() {
+            return 0;
+        }
+        let scheduler = &mut self.scheduler;
+        let made = scheduler.choices_made.entry(label).or_default();
+        let nth = std::mem::replace(made, *made + 1);
+        let value = scheduler.strategy.choose(label, nth, odds);
+        if value != 0 {
+            scheduler.hash = mix_text(mix(scheduler.hash ^ u64::from(nth), value), label);
+            if let Some(moves) = &mut scheduler.moves {
+                moves.push(Move::Choose { label: label.into(), nth, value });
+            }
+        }
+        self.note_effect(value);
+        value
+    }
+
+    /// An operation that passed with no decision still orders what the exhaustive search sees.
+    #[inline]
+    pub(super) fn note_silent_step(&mut self, me: ThreadId, op: Op) {
+        if let Some(history) = &mut self.scheduler.history {
+            history.touch(me, op.object, true);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The threads that wait for a turn.
+//!
+//! A few are kept in a plain list. The rest are grouped by class, and a decision sees one thread
+//! of each of a few groups, so that its cost does not grow with the number of threads.
+
+use super::locks::Locks;
+use crate::search::Candidate;
+use reloop_model::ThreadId;
+use rustc_hash::FxHashMap;
+
+const LISTED: usize = 8;
+const SAMPLED_GROUPS: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Ready {
+    listed: Vec<Candidate>,
+    /// None is empty.
+    groups: Vec<(u64, Vec<Candidate>)>,
+    group_of_class: FxHashMap<u64, usize>,
+    /// By thread: its place in its group.
+    places: Vec<u32>,
+}
+
+impl Ready {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.listed.is_empty() && self.groups.is_empty()
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        !self.groups.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, candidate: Candidate) {
+        if self.listed.len() < LISTED {
+            return self.listed.push(candidate);
+        }
+        let class = candidate.op.class();
+        let group = *self.group_of_class.entry(class).or_insert_with(|| {
+            self.groups.push((class, Vec::new()));
+            self.groups.len() - 1
+        });
+        let members = &mut self.groups[group].1;
+        let thread = candidate.thread.0 as usize;
+        if self.places.len() <= thread {
+            self.places.resize(thread + 1, 0);
+        }
+        self.places[thread] = members.len() as u32;
+        members.push(candidate);
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, candidate: &Candidate) {
+        if let Some(place) = self.listed.iter().position(|c| c.thread == candidate.thread) {
+            self.listed.swap_remove(place);
+            return;
+        }
+        let class = candidate.op.class();
+        let group = self.group_of_class[&class];
+        let (members, place) =
+            (&mut self.groups[group].1, self.places[candidate.thread.0 as usize]);
+        members.swap_remove(place as usize);
+        if let Some(Candidate { thread: ThreadId(moved), .. }) = members.get(place as usize) {
+            self.places[*moved as usize] = place;
+        } else if members.is_empty() {
+            self.groups.swap_remove(group);
+            self.group_of_class.remove(&class);
+            if let Some((moved, _)) = self.groups.get(group) {
+                self.group_of_class.insert(*moved, group);
+            }
+        }
+    }
+
+    /// Adds those that can run to `out`: all of them, or a sample that starts at `offset`.
+    #[inline]
+    pub(super) fn gather(&self, locks: &Locks, offset: Option<usize>, out: &mut Vec<Candidate>) {
+        out.extend(self.listed.iter().filter(|candidate| locks.allows(candidate.op)));
+        if self.groups.is_empty() {
+            return;
+        }
+        let (before, after) = self.groups.split_at(offset.unwrap_or(0) % self.groups.len());
+        let groups = after.iter().chain(before).map(|(_, members)| members);
+        let free = groups.filter(|members| locks.allows(members[0].op));
+        match offset {
+            None => out.extend(free.flatten()),
+            Some(offset) => {
+                let member = offset / self.groups.len();
+                out.extend(
+                    free.take(SAMPLED_GROUPS).map(|members| members[member % members.len()]),
+                );
+            }
+        }
+    }
+}

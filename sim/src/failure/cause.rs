@@ -1,0 +1,112 @@
+//! Why one run failed.
+
+use super::timeline;
+use reloop_model::{Trace, Violation};
+use std::time::Duration;
+use std::{fmt, io};
+
+/// What sort of failure a [`Failure`](crate::Failure) is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// The trace breaks a rule.
+    Rule,
+    /// A thread panicked, as a failed assertion does.
+    Panic,
+    /// The body returned an `Err`.
+    Error,
+    /// Nothing can run, and nothing ever will.
+    Deadlock,
+    /// The run used up its steps.
+    StepBudget,
+    /// The wall-clock limit passed.
+    Stuck,
+    /// The scenario reached for something that no seed controls.
+    Uncontrolled,
+    /// One seed gave two different runs.
+    Nondeterministic,
+    /// A `sometimes!` held in no seed.
+    NeverHeld,
+    /// The native run showed something that no seed did.
+    NativeMismatch,
+    /// The exhaustive search ran out of its budget before it had seen every schedule.
+    SearchBudget,
+    /// A replay took another course than the run that it was copied from.
+    ReplayMismatch,
+    /// A setting or a regression file cannot be used, or a resource ran out.
+    Setup,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Cause {
+    pub(crate) kind: FailureKind,
+    pub(crate) headline: String,
+    pub(crate) details: Vec<String>,
+    /// Equal for two runs that fail in the same way.
+    pub(crate) signature: String,
+    pub(crate) rule: Option<&'static str>,
+    /// The index of the event at fault, if that is not the last.
+    pub(crate) event: Option<usize>,
+}
+
+impl Cause {
+    pub(crate) fn new(kind: FailureKind, headline: impl Into<String>) -> Self {
+        let headline = headline.into();
+        // Ids and counts change as a schedule shrinks.
+        let signature = headline.chars().filter(|c| !c.is_ascii_digit()).collect();
+        Self { kind, headline, details: Vec::new(), signature, rule: None, event: None }
+    }
+
+    pub(crate) fn with(mut self, details: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.details.extend(details.into_iter().map(Into::into));
+        self
+    }
+
+    pub(crate) fn returned(error: String) -> Self {
+        let mut cause =
+            Self::new(FailureKind::Error, format!("the body returned an error: {error}"));
+        // An error may quote a path, which must not reach the digest.
+        cause.signature =
+            cause.signature.split(' ').filter(|word| !word.contains(".rs:")).collect();
+        cause
+    }
+
+    pub(crate) fn out_of_threads(error: &io::Error) -> Self {
+        Self::new(FailureKind::Setup, format!("a simulated thread could not be started: {error}"))
+    }
+
+    pub(crate) fn stuck(thread: &str, limit: Duration) -> Self {
+        let headline = format!("{thread} spun or blocked for {limit:?} of real time");
+        Self::new(FailureKind::Stuck, headline).with([
+            "It reached no switch point. A spin on a std atomic or on the clock does that, and so",
+            "does real I/O. Use `reloop::sync`, or call `reloop::thread::yield_now` in the loop.",
+            "If the work is only slow, raise `wall_limit`.",
+        ])
+    }
+
+    /// A broken rule comes first, since whatever else went wrong came later.
+    pub(crate) fn judge(
+        trace: &Trace,
+        verdict: Result<String, Box<Self>>,
+    ) -> Result<String, Box<Self>> {
+        reloop_model::check(trace)
+            .map_err(|violation| Box::new(Self::broken(trace, &violation)))?;
+        verdict
+    }
+
+    fn broken(trace: &Trace, violation: &Violation) -> Self {
+        let events = violation.earlier.into_iter().chain([violation.event]);
+        let mut cause = Self::new(FailureKind::Rule, violation.to_string())
+            .with(events.map(|index| timeline::sentence(trace, &trace.events[index])));
+        cause.signature = violation.rule.into();
+        (cause.rule, cause.event) = (Some(violation.rule), Some(violation.event));
+        cause
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.headline)?;
+        self.details.iter().try_for_each(|line| writeln!(f, "    {line}"))
+    }
+}

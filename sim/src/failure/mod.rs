@@ -1,0 +1,192 @@
+//! A failed test, and the text that explains it.
+
+mod cause;
+mod files;
+pub(crate) mod hang;
+mod source;
+pub(crate) mod timeline;
+
+pub(crate) use cause::Cause;
+pub use cause::FailureKind;
+pub(crate) use files::output_directory;
+pub(crate) use source::{callers, is_own_source};
+
+use crate::report::count;
+use crate::search::script::Cost;
+use reloop_model::Trace;
+use std::fmt;
+
+/// The events that a report shows; its files hold the rest.
+const TIMELINE_LINES: usize = 24;
+
+/// Why a test failed. Its text is the report: the cause, a timeline, and how to see it again.
+pub struct Failure(pub(crate) Box<Facts>);
+
+pub(crate) struct Facts {
+    pub(crate) name: String,
+    pub(crate) cause: Cause,
+    pub(crate) origin: Origin,
+    /// After shrinking.
+    pub(crate) trace: Trace,
+    /// What the schedule cost before and after shrinking.
+    pub(crate) cost: Option<(Cost, Cost)>,
+    pub(crate) replay: Option<String>,
+    pub(crate) sweep: Option<String>,
+    pub(crate) notes: Vec<String>,
+    pub(crate) digest: u64,
+    pub(crate) distinct_schedules: u64,
+}
+
+/// Which run failed.
+#[derive(Clone)]
+pub(crate) enum Origin {
+    /// The test as a whole.
+    NoRun,
+    Seed {
+        seed: u64,
+        tried: u64,
+    },
+    Schedule {
+        tried: u64,
+    },
+    Regression(String),
+    Native,
+}
+
+impl Failure {
+    pub(crate) fn new(name: &str, cause: Cause, origin: Origin) -> Self {
+        let (trace, cost, replay, sweep, notes, digest, distinct_schedules) = Default::default();
+        Self(Box::new(Facts {
+            name: name.into(),
+            cause,
+            origin,
+            trace,
+            cost,
+            replay,
+            sweep,
+            notes,
+            digest,
+            distinct_schedules,
+        }))
+    }
+
+    /// What sort of failure it is.
+    pub fn kind(&self) -> FailureKind {
+        self.0.cause.kind
+    }
+
+    /// The id of the rule that was broken, if one was.
+    pub fn rule(&self) -> Option<&'static str> {
+        self.0.cause.rule
+    }
+
+    /// The part of the report that gives the cause.
+    pub fn cause(&self) -> String {
+        self.0.cause.to_string()
+    }
+
+    /// The seed that failed, if a seed did.
+    pub fn seed(&self) -> Option<u64> {
+        match self.0.origin {
+            Origin::Seed { seed, .. } => Some(seed),
+            _ => None,
+        }
+    }
+
+    /// The seeds or schedules up to and including the one that failed.
+    pub fn runs(&self) -> u64 {
+        match self.0.origin {
+            Origin::Seed { tried, .. } | Origin::Schedule { tried } => tried,
+            Origin::NoRun | Origin::Regression(_) | Origin::Native => 0,
+        }
+    }
+
+    /// How many of those took different turns.
+    pub fn distinct_schedules(&self) -> u64 {
+        self.0.distinct_schedules
+    }
+
+    /// The digest of the simulated run that failed, before shrinking; else 0.
+    pub fn digest(&self) -> u64 {
+        self.0.digest
+    }
+
+    /// How often the shrunk schedule stops a thread that could have gone on.
+    pub fn forced_switches(&self) -> Option<usize> {
+        self.0.cost.map(|(_, after)| after.switches)
+    }
+
+    /// The shell command that gives this failure again.
+    pub fn replay_command(&self) -> Option<&str> {
+        self.0.replay.as_deref()
+    }
+
+    /// The trace of the failing run, after shrinking.
+    pub fn trace(&self) -> &Trace {
+        &self.0.trace
+    }
+
+    /// Writes its files, and returns the report with a line on where they are.
+    pub fn with_files(&self) -> String {
+        if self.0.trace.events.is_empty() {
+            return self.to_string();
+        }
+        match self.write_files() {
+            Ok(directory) => format!("{self}\nThe whole trace is in {}\n", directory.display()),
+            Err(error) => format!("{self}\nIts files could not be written: {error}\n"),
+        }
+    }
+}
+
+impl fmt::Display for Cost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&count(self.switches, "forced switch"))?;
+        let others = [(self.stalls, "stall"), (self.choices, "seeded choice")];
+        let mut others = others.into_iter().filter(|(number, _)| *number > 0);
+        others.try_for_each(|(number, noun)| write!(f, ", {}", count(number, noun)))
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Facts { name, cause, origin, trace, cost, replay, sweep, notes, .. } = &*self.0;
+        writeln!(f, "`{name}` failed: {cause}")?;
+        let run = match origin {
+            Origin::NoRun => None,
+            Origin::Seed { seed, tried } => {
+                Some(format!("Seed {seed} ({} tried)", count(*tried, "seed")))
+            }
+            Origin::Schedule { tried } => {
+                Some(format!("Schedule {tried} of the exhaustive search"))
+            }
+            Origin::Regression(file) => Some(format!("The regression {file}")),
+            Origin::Native => Some("The native run, which has no seed and may not repeat".into()),
+        };
+        if let Some(run) = run {
+            match cost {
+                Some((before, after)) if before != after => {
+                    writeln!(f, "{run}, shrunk to {after}:")?
+                }
+                Some((_, after)) => writeln!(f, "{run}, with {after}:")?,
+                None => writeln!(f, "{run}:")?,
+            }
+            writeln!(f, "{}", timeline::ending(trace, cause, TIMELINE_LINES))?;
+        }
+        notes.iter().try_for_each(|note| writeln!(f, "{note}"))?;
+        if let Some(replay) = replay {
+            writeln!(f, "Replay it:\n    {replay}")?;
+        }
+        if let Some(sweep) = sweep {
+            writeln!(f, "One passing seed proves no fix. After a change, sweep:\n    {sweep}")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Failure {}

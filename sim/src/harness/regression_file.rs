@@ -1,0 +1,216 @@
+//! The text of a saved failure.
+//!
+//! ```text
+//! reloop-regression 1
+//! seed 17
+//! mode coroutines
+//! switch 4:2 to 5      # thread 4, at its second switch point, gives way to thread 5
+//! pick 5:3 to 4        # thread 5 waits or ends there, and thread 4 runs next
+//! stall 2:9
+//! choose 0 = 1 "disk full"
+//! end
+//! ```
+
+use crate::Mode;
+use crate::search::script::Move;
+use crate::search::{CLOCK, Point};
+use reloop_model::{ThreadId, Trace};
+use std::fmt::Write;
+
+const HEADER: &str = "reloop-regression";
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Regression {
+    pub(super) seed: u64,
+    pub(super) mode: Mode,
+    pub(super) moves: Vec<Move>,
+}
+
+/// A line number, and what is wrong there.
+pub(super) type Damage = (usize, String);
+
+impl Regression {
+    pub(super) fn to_text(&self, comment: &str, trace: &Trace) -> String {
+        let name = |thread: ThreadId| trace.thread(thread).name.escape_debug().to_string();
+        let mut text: String = comment.lines().map(|line| format!("# {line}\n")).collect();
+        _ = writeln!(text, "{HEADER} {FORMAT}\nseed {}\nmode {}", self.seed, self.mode);
+        for step in &self.moves {
+            _ = match step {
+                Move::Run { point: Point { thread: from, nth }, thread: CLOCK, .. } => {
+                    writeln!(text, "stall {}:{nth}  # {}", from.0, name(*from))
+                }
+                Move::Run { point: Point { thread: from, nth }, thread, forced } => {
+                    let (verb, names) =
+                        (if *forced { "switch" } else { "pick" }, [*from, *thread].map(name));
+                    writeln!(
+                        text,
+                        "{verb} {}:{nth} to {}  # {}",
+                        from.0,
+                        thread.0,
+                        names.join(" to ")
+                    )
+                }
+                Move::Choose { label, nth, value } => {
+                    writeln!(text, "choose {nth} = {value} {}", serde_json::Value::from(&**label))
+                }
+            };
+        }
+        text + "end\n"
+    }
+
+    pub(super) fn parse(text: &str) -> Result<Self, Damage> {
+        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+        let mut lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+        let mut last_number = 1;
+        let mut next = |expected: &str| {
+            let cut_short = || (last_number, format!("the file ends where {expected} should come"));
+            let (number, line) = lines.next().ok_or_else(cut_short)?;
+            last_number = number;
+            Ok::<_, Damage>(Line::split(number, line))
+        };
+
+        let header = next("its header")?;
+        let format = header.value(HEADER, |format| format.parse::<u32>().ok())?;
+        if format != FORMAT {
+            let text =
+                format!("it has format {format}, and this version of Reloop reads format {FORMAT}");
+            return Err((header.number, text));
+        }
+        let seed = next("`seed`")?.value("seed", |seed| seed.parse().ok())?;
+        let mode = next("`mode`")?.value("mode", super::variables::mode)?;
+        let mut moves = Vec::new();
+        loop {
+            let line = next("`end`")?;
+            if line.words == ["end"] {
+                break;
+            }
+            moves.push(
+                line.to_move()
+                    .ok_or_else(|| line.damage("a switch, pick, stall, choose or end"))?,
+            );
+        }
+        match next("") {
+            Ok(line) => Err(line.damage("nothing after `end`")),
+            Err(_) => Ok(Self { seed, mode, moves }),
+        }
+    }
+}
+
+struct Line<'a> {
+    number: usize,
+    text: &'a str,
+    /// In lower case, up to a comment or a label.
+    words: Vec<String>,
+    rest: &'a str,
+}
+
+impl<'a> Line<'a> {
+    fn split(number: usize, text: &'a str) -> Self {
+        let (words, rest) = text.split_at(text.find(['#', '"']).unwrap_or(text.len()));
+        let words = words.split(|c: char| c.is_whitespace() || matches!(c, ':' | '='));
+        let words = words.filter(|word| !word.is_empty()).map(str::to_lowercase).collect();
+        Self { number, text, words, rest }
+    }
+
+    fn damage(&self, expected: &str) -> Damage {
+        let start: String = self.text.chars().take(60).collect();
+        (self.number, format!("expected {expected}, and found {start:?}"))
+    }
+
+    fn value<T>(&self, key: &str, read: impl FnOnce(&str) -> Option<T>) -> Result<T, Damage> {
+        let value = match &self.words[..] {
+            [word, value] if word == key => read(value),
+            _ => None,
+        };
+        value.ok_or_else(|| self.damage(&format!("`{key}` and its value")))
+    }
+
+    fn to_move(&self) -> Option<Move> {
+        let thread = |word: &str| word.parse().ok().map(ThreadId);
+        let point =
+            |from: &str, nth: &str| Some(Point { thread: thread(from)?, nth: nth.parse().ok()? });
+        Some(match Vec::from_iter(self.words.iter().map(String::as_str))[..] {
+            ["stall", from, nth] => {
+                Move::Run { point: point(from, nth)?, thread: CLOCK, forced: false }
+            }
+            [verb @ ("switch" | "pick"), from, nth, "to", to] => {
+                let thread = thread(to).filter(|thread| *thread != CLOCK)?;
+                Move::Run { point: point(from, nth)?, thread, forced: verb == "switch" }
+            }
+            ["choose", nth, value] => {
+                let mut labels =
+                    serde_json::Deserializer::from_str(self.rest).into_iter::<String>();
+                let label = labels.next()?.ok()?.into();
+                Move::Choose { label, nth: nth.parse().ok()?, value: value.parse().ok()? }
+            }
+            _ => return None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::random::{Random, Stream};
+
+    /// As format 1 was released. It must open in every later version.
+    const FORMAT_1: &str = "# a panic\nreloop-regression 1\nseed 17\nmode threads\nswitch 4:2 to 5  # a to b\n\
+                            pick 5:3 to 4\nstall 2:9\nchoose 0 = 3 \"disk # \\\"full\\\"\"\nend\n";
+
+    fn sample() -> Regression {
+        let run = |from, nth, to, forced| Move::Run {
+            point: Point { thread: ThreadId(from), nth },
+            thread: ThreadId(to),
+            forced,
+        };
+        let choice = Move::Choose { label: "disk # \"full\"".into(), nth: 0, value: 3 };
+        let moves = vec![run(4, 2, 5, true), run(5, 3, 4, false), run(2, 9, 0, false), choice];
+        Regression { seed: 17, mode: Mode::Threads, moves }
+    }
+
+    #[test]
+    fn format_1_opens_however_it_was_saved() {
+        let loose =
+            format!("\u{feff}{}", FORMAT_1.replace('\n', " \r\n\r\n\t").replace("seed", "SEED  "));
+        for text in [FORMAT_1, &loose, &sample().to_text("two\nlines", &Trace::default())] {
+            assert_eq!(Regression::parse(text), Ok(sample()));
+        }
+    }
+
+    #[test]
+    fn damage_is_named_with_its_line() {
+        let damage = |from, to| Regression::parse(&FORMAT_1.replace(from, to)).unwrap_err();
+        assert_eq!(
+            damage("sion 1", "sion 2").1,
+            "it has format 2, and this version of Reloop reads format 1"
+        );
+        assert_eq!(
+            damage("17", "x"),
+            (3, r#"expected `seed` and its value, and found "seed x""#.into())
+        );
+        assert_eq!(damage("2:9", "2").0, 7);
+        assert_eq!(damage("end\n", ""), (8, "the file ends where `end` should come".into()));
+        assert_eq!(damage("end\n", "end\nseed 3").0, 10);
+    }
+
+    #[test]
+    fn any_mangled_file_is_refused_or_survives_a_round_trip() {
+        let mut random = Random::new(0, Stream::User);
+        for _ in 0..20_000 {
+            let mut text: Vec<_> = FORMAT_1.chars().collect();
+            for _ in 0..=random.below(3) {
+                let (place, length) = (random.below(text.len()), random.below(2));
+                let new = random.one_of(&['\n', '"', '#', '9', '0', ' ', '\\', ':', 'é']);
+                text.splice(place..place + length, [new].into_iter().take(random.below(2)));
+            }
+            let text = String::from_iter(text);
+            match Regression::parse(&text) {
+                Ok(read) => {
+                    assert_eq!(Regression::parse(&read.to_text("", &Trace::default())), Ok(read))
+                }
+                Err((line, _)) => assert!((1..=text.lines().count()).contains(&line), "{text}"),
+            }
+        }
+    }
+}

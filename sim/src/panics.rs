@@ -1,0 +1,70 @@
+//! The panic hook. It is installed once, holds no settings, and passes on the panics of threads
+//! that belong to no run.
+
+use crate::config::Config;
+use crate::engine::here;
+use crate::failure::{self, Cause, FailureKind};
+use crate::{capture, native};
+use std::panic::{self, PanicHookInfo};
+use std::sync::Once;
+
+pub(crate) fn install_hook() {
+    static INSTALLED: Once = Once::new();
+    INSTALLED.call_once(|| {
+        let previous = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            let _captures = capture::off();
+            let simulated = here::with(|world| {
+                let is_known = world.on_panic(cause(info, &world.plan.config, world.plan.explain));
+                if is_known && would_abort(info) {
+                    world.abandon_thread();
+                }
+                is_known
+            });
+            let is_known = simulated.or_else(|| {
+                native::with_recorder(|recorder| {
+                    recorder.on_panic(cause(info, &recorder.config, true));
+                    if would_abort(info) {
+                        recorder.abandon_thread();
+                    }
+                    true
+                })
+            });
+            if is_known != Some(true) {
+                previous(info);
+            }
+        }));
+    });
+}
+
+fn message<'a>(info: &'a PanicHookInfo) -> &'a str {
+    let payload = info.payload();
+    let text = payload.downcast_ref::<String>().map(String::as_str);
+    text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("(not a string)")
+}
+
+/// std calls the hook with one of these just before it aborts. `can_unwind` is not stable yet.
+fn would_abort(info: &PanicHookInfo) -> bool {
+    ["panic in a destructor during cleanup", "panic in a function that cannot unwind"]
+        .contains(&message(info))
+}
+
+/// `None` if the scenario expects this panic.
+fn cause(info: &PanicHookInfo, config: &Config, with_stack: bool) -> Option<Cause> {
+    let message = message(info);
+    if config.expected_panics.iter().any(|expected| message.contains(expected)) {
+        return None;
+    }
+    let site = info.location().map_or("?".into(), |at| format!("{}:{}", at.file(), at.line()));
+    let mut cause = Cause::new(FailureKind::Panic, format!("a panic at {site}"));
+    cause.signature = format!("a panic in {}", site.rsplit(['/', '\\']).next().unwrap_or_default());
+    cause.details.extend(message.lines().map(String::from));
+    let context = reloop::Context::current().map(|context| format!("{context:?}"));
+    let thread = reloop::thread::current();
+    let context = context.as_deref().and_then(|text| text.split(" on ").next());
+    cause.details.push(format!("on thread {}, {}", thread.name(), context.unwrap_or("no context")));
+    if with_stack && !info.location().is_some_and(|at| failure::is_own_source(at.file())) {
+        cause.details.extend(failure::callers());
+    }
+    Some(cause)
+}

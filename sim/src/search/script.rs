@@ -1,0 +1,96 @@
+//! A schedule written as its departures from the calm one, and the strategy that follows it.
+
+use super::{CLOCK, Point, Strategy, View};
+use reloop::platform::Odds;
+use reloop_model::{Text, ThreadId};
+use rustc_hash::FxHashMap;
+
+/// One departure from what would happen with nothing forced.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Move {
+    /// At `point`, run `thread`, or stall if that is the [`CLOCK`]. It is `forced` if the running
+    /// thread could have gone on.
+    Run { point: Point, thread: ThreadId, forced: bool },
+    /// The `nth` choice with this label takes `value`.
+    Choose { label: Text, nth: u32, value: u64 },
+}
+
+/// What a list of moves costs a reader. Less is simpler.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Cost {
+    pub(crate) switches: usize,
+    pub(crate) stalls: usize,
+    pub(crate) choices: usize,
+    pub(crate) free_picks: usize,
+}
+
+impl Cost {
+    pub(crate) fn of(moves: &[Move]) -> Self {
+        let mut cost = Self::default();
+        for step in moves {
+            match step {
+                Move::Run { thread: CLOCK, .. } => cost.stalls += 1,
+                Move::Run { forced: true, .. } => cost.switches += 1,
+                Move::Run { .. } => cost.free_picks += 1,
+                Move::Choose { .. } => cost.choices += 1,
+            }
+        }
+        cost
+    }
+
+    pub(crate) fn rank(self) -> (usize, usize) {
+        (self.switches + self.stalls + self.choices, self.free_picks)
+    }
+}
+
+/// Makes each move that still fits, and is calm otherwise.
+pub(crate) struct Script {
+    /// The last is the next. A point has several when stalls come before its switch.
+    runs: FxHashMap<Point, Vec<ThreadId>>,
+    choices: Vec<(Text, u32, u64)>,
+}
+
+impl Script {
+    pub(crate) fn new(moves: &[Move]) -> Self {
+        let mut script = Self { runs: FxHashMap::default(), choices: Vec::new() };
+        for step in moves.iter().rev() {
+            match step.clone() {
+                Move::Run { point, thread, .. } => {
+                    script.runs.entry(point).or_default().push(thread)
+                }
+                Move::Choose { label, nth, value } => script.choices.push((label, nth, value)),
+            }
+        }
+        script
+    }
+}
+
+impl Strategy for Script {
+    fn pick(&mut self, view: &View) -> usize {
+        while let Some(thread) = self.runs.get_mut(&view.point).and_then(Vec::pop) {
+            if let Some(index) = view.candidates.iter().position(|c| c.thread == thread) {
+                return index;
+            }
+        }
+        view.calm_pick()
+    }
+
+    fn choose(&mut self, label: &'static str, nth: u32, odds: Odds) -> u64 {
+        let place = self.choices.iter().rposition(|choice| choice.1 == nth && choice.0 == label);
+        let value = place.map_or(0, |place| self.choices.remove(place).2);
+        match odds {
+            Odds::Explored(options) | Odds::Fair(options) => value.min(options.saturating_sub(1)),
+            Odds::Chance(probability) if probability <= 0.0 => 0,
+            Odds::Chance(probability) if probability >= 1.0 => 1,
+            Odds::Fault | Odds::Chance(_) => value.min(1),
+        }
+    }
+
+    fn offers_stall(&mut self) -> bool {
+        true
+    }
+
+    fn sample_offset(&mut self) -> Option<usize> {
+        None
+    }
+}
