@@ -9,6 +9,7 @@
 //! ```
 
 mod catalogue;
+pub mod lab;
 mod scenario;
 
 pub use catalogue::{all, find};

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Executor {
-    /// The context's own event loop.
+    /// The context's own event loop. A worker or virtual-thread verticle cannot hop to it.
     EventLoop,
     /// A worker of the context's pool.
     Worker,
@@ -41,7 +41,7 @@ impl Executor {
         make: impl FnOnce() -> F + Send + 'static,
     ) -> Completion<F::Output> {
         let pool = match self {
-            Self::EventLoop => return context.launch(make).into_completion(),
+            Self::EventLoop => return context.launch_at(make, site).into_completion(),
             Self::Worker => &context.shared().pool,
             Self::Pool(pool) => pool.pool(),
             Self::VirtualThread => context.reactor().virtual_pool(),

@@ -3,6 +3,8 @@
 mod blocking;
 mod connections;
 mod contexts;
+mod lab_background;
+mod lab_http;
 mod ordinary_rust;
 
 use crate::Scenario;
@@ -13,6 +15,8 @@ pub fn all() -> Vec<Scenario> {
     all.extend(connections::scenarios());
     all.extend(blocking::scenarios());
     all.extend(contexts::scenarios());
+    all.extend(lab_http::scenarios());
+    all.extend(lab_background::scenarios());
     all.extend(ordinary_rust::scenarios());
     all
 }

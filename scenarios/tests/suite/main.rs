@@ -2,5 +2,7 @@
 //!
 //! They are one binary, since each binary costs a link.
 
+mod dispatch;
+mod http;
 mod support;
 mod timelines;

@@ -4,7 +4,9 @@ mod hunt;
 mod list;
 mod output;
 mod run;
+mod serve;
 mod tour;
+mod tour_dispatch;
 
 use clap::{Parser, Subcommand};
 use reloop_scenarios::Scenario;
@@ -29,6 +31,8 @@ enum Command {
     Run(run::Arguments),
     /// Look for planted bugs from unrelated starting seeds
     Hunt(hunt::Arguments),
+    /// Serve the threading lab over HTTP, on loopback
+    Serve(serve::Arguments),
 }
 
 /// How a command ended. The error is a mistake in its use.
@@ -46,6 +50,7 @@ fn main() -> ExitCode {
         Some(Command::List) => list::list(json),
         Some(Command::Run(arguments)) => run::run(arguments, json),
         Some(Command::Hunt(arguments)) => hunt::hunt(arguments, json),
+        Some(Command::Serve(arguments)) => serve::serve(arguments, json),
     };
     match verdict {
         Ok(true) => ExitCode::SUCCESS,

@@ -13,6 +13,7 @@ pub fn tour() -> Verdict {
     for name in SIDE_BY_SIDE {
         held &= side_by_side(name)?;
     }
+    held &= crate::tour_dispatch::show();
     held &= find_and_replay(PLANTED_BUG)?;
     say("Next: `reloop-lab list` shows the catalogue, and `reloop-lab --help` the commands.");
     Ok(held)

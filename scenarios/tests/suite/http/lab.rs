@@ -1,0 +1,143 @@
+//! `reloop-lab serve`, as a process, asked by curl.
+
+use crate::support::assert_snapshot;
+use reloop_scenarios::lab;
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader, ErrorKind, Write};
+use std::process::{Child, Command, Stdio};
+
+struct Served {
+    process: Child,
+    origin: String,
+}
+
+fn serve(port: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_reloop-lab"));
+    command.args(["serve", "--loops", "2", "--port", port]);
+    command
+}
+
+fn curl() -> Command {
+    let mut command = Command::new("curl");
+    command.args(["-q", "--silent", "--show-error", "--noproxy", "*", "--max-time", "60"]);
+    command
+}
+
+fn has_curl() -> bool {
+    let absent = curl().arg("--version").output().is_err_and(|e| e.kind() == ErrorKind::NotFound);
+    if absent {
+        // `eprintln!` would be captured, and the skip would look like a pass.
+        _ = writeln!(std::io::stderr(), "skipped: this test needs curl, which is not on the PATH");
+    }
+    !absent
+}
+
+impl Served {
+    fn start() -> Self {
+        let process = serve("0").stdout(Stdio::piped()).spawn().unwrap();
+        let mut served = Self { process, origin: String::new() };
+        let first = BufReader::new(served.process.stdout.as_mut().unwrap()).lines().next();
+        served.origin = first.unwrap().unwrap().replace("listening on ", "");
+        assert!(served.origin.starts_with("http://127.0.0.1:"), "{}", served.origin);
+        served
+    }
+
+    fn ask(&self, path: &str, options: &[&str]) -> (u16, Value) {
+        let mut curl = curl();
+        curl.args(options).args(["--write-out", "\n%{http_code}"]);
+        let output = curl.arg(format!("{}{path}", self.origin)).output().unwrap();
+        assert!(output.status.success(), "{path}: {output:?}");
+        let text = String::from_utf8(output.stdout).unwrap();
+        let (body, status) = text.rsplit_once('\n').unwrap();
+        (status.parse().unwrap(), serde_json::from_str(body).unwrap())
+    }
+
+    fn result(&self, path: &str, kind: &str) -> Value {
+        let (status, mut answer) = self.ask(path, &["--header", "x-request-tag: \"Zoë\""]);
+        assert_eq!((status, &answer["thread"]["kind"]), (200, &json!(kind)), "{path}: {answer}");
+        assert_eq!(answer["thread"]["duplicated"], true, "{path}");
+        answer["result"].take()
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+#[test]
+fn every_endpoint_answers_curl() {
+    if !has_curl() {
+        return;
+    }
+    let lab = Served::start();
+    assert_eq!(lab.result("/health", "event-loop"), "ok");
+    for (kind, paths) in [
+        ("worker", &["/dispatch/sync", "/dispatch/blocking-uni"][..]),
+        ("event-loop", &["/dispatch/uni", "/dispatch/non-blocking"]),
+        ("virtual", &["/dispatch/virtual", "/dispatch/virtual-uni", "/await/virtual"]),
+    ] {
+        paths.iter().for_each(|path| assert_eq!(lab.result(path, kind), "done"));
+    }
+    for (path, words) in [
+        ("/dispatch/transactional-uni", "blocking transaction"),
+        ("/await/event-loop", "cannot be blocked"),
+        ("/context/root", "root context"),
+    ] {
+        let (status, answer) = lab.ask(path, &[]);
+        assert!(status == 500 && answer["error"].as_str().unwrap().contains(words), "{answer}");
+    }
+    assert_eq!(lab.result("/execute-blocking/ordered", "event-loop")["peak"], 1);
+    assert_eq!(lab.result("/execute-blocking/unordered", "event-loop")["peak"], 2);
+    for (path, kind, stays) in [
+        ("event-loop", "event-loop", true),
+        ("worker", "worker", true),
+        ("virtual", "virtual", true),
+        ("pre-matching/worker", "worker", false),
+        ("pre-matching/virtual", "virtual", false),
+        ("hop", "worker", false),
+    ] {
+        let seen = lab.result(&format!("/context/{path}"), kind);
+        assert_eq!(seen["filter"]["kind"], if stays { kind } else { "event-loop" }, "{path}");
+        assert_eq!(seen["context_local"], "\"Zoë\"", "{path}");
+        assert_eq!(seen["thread_local"].as_str(), stays.then_some("\"Zoë\""), "{path}");
+    }
+    let digest = lab.result("/cpu/reactive", "event-loop");
+    assert_eq!(digest.as_str().map(str::len), Some(64));
+    assert_eq!(lab.result("/cpu/worker", "worker"), digest);
+    assert_eq!(lab.result("/cpu/virtual", "virtual"), digest);
+}
+
+/// `quarkus-instance-per-loop`.
+#[test]
+fn twenty_four_curls_at_once_meet_two_loops() {
+    if !has_curl() {
+        return;
+    }
+    let lab = Served::start();
+    let names: BTreeSet<_> = std::thread::scope(|scope| {
+        let ask = || lab.ask("/event-loops/current", &[]).1["thread"]["name"].take();
+        let curls = Vec::from_iter((0..24).map(|_| scope.spawn(ask)));
+        curls.into_iter().map(|curl| curl.join().unwrap().as_str().unwrap().to_owned()).collect()
+    });
+    assert_eq!(Vec::from_iter(names), ["event-loop-0", "event-loop-1"]);
+}
+
+#[test]
+fn a_port_in_use_is_named() {
+    let lab = Served::start();
+    let address = lab.origin.replace("http://", "");
+    let second = serve(address.split_once(':').unwrap().1).output().unwrap();
+    assert_eq!(second.status.code(), Some(2));
+    assert!(
+        String::from_utf8_lossy(&second.stderr).contains(&format!("cannot listen on {address}"))
+    );
+}
+
+#[test]
+fn its_dispatch_table() {
+    assert_snapshot("dispatch", "lab", &lab::routes().build().unwrap().table().to_string());
+}

@@ -1,0 +1,80 @@
+//! The HTTP server and client, natively and in simulation.
+
+mod bad_input;
+mod client;
+mod filters;
+mod lab;
+mod routing;
+mod shutdown;
+mod streaming;
+
+use reloop::http::{Client, Route, Router, Server, ServerBuilder};
+use reloop::{Result, net};
+use std::net::SocketAddr;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+/// A server on the caller's loop, with `/ping` beside the routes given, and a client for it.
+pub struct Site {
+    pub server: Server,
+    pub client: Client,
+}
+
+impl Site {
+    pub async fn of(routes: impl IntoIterator<Item = Route>) -> Result<Self> {
+        Self::with(Server::builder(), routes.into_iter().fold(Router::new(), Router::route)).await
+    }
+
+    pub async fn with(settings: ServerBuilder, router: Router) -> Result<Self> {
+        let app = router.route(Route::get("/ping", |_| async { "pong" })).build()?;
+        Ok(Self { server: settings.listen("127.0.0.1:0", app).await?, client: Client::new() })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.server.local_addr()
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.address())
+    }
+
+    /// The status and the body, as `200 pong`.
+    pub async fn get(&self, path: &str) -> Result<String> {
+        Ok(line(&self.client.get(self.url(path)).await?))
+    }
+
+    pub async fn still_serves(&self) -> Result<()> {
+        assert_eq!(self.get("/ping").await?, "200 pong");
+        Ok(())
+    }
+
+    /// A connection on which `bytes` have been sent.
+    pub async fn open(&self, bytes: impl AsRef<[u8]>) -> Result<net::TcpStream> {
+        let mut stream = net::connect(self.address()).await?;
+        stream.write_all(bytes.as_ref()).await?;
+        Ok(stream)
+    }
+
+    /// All that the server says to `bytes` before it closes the connection.
+    pub async fn raw(&self, bytes: impl AsRef<[u8]>) -> Result<String> {
+        rest_of(self.open(bytes).await?).await
+    }
+}
+
+pub fn line(response: &reloop::http::Response<reloop::http::Bytes>) -> String {
+    format!("{} {}", response.status().as_u16(), String::from_utf8_lossy(response.body()))
+}
+
+async fn rest_of(mut stream: net::TcpStream) -> Result<String> {
+    let mut text = String::new();
+    stream.read_to_string(&mut text).await?;
+    Ok(text)
+}
+
+/// Calls its closure when it is dropped.
+pub struct OnDrop<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
