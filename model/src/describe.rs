@@ -14,6 +14,7 @@ impl Event {
             | Kind::Awaits { site, .. }
             | Kind::TimerSet { site, .. }
             | Kind::Sleeps { site, .. }
+            | Kind::Computes { site, .. }
             | Kind::Suspended { site, .. }
             | Kind::ThreadLocal { site, .. }
             | Kind::Blocked { site, .. }
@@ -41,6 +42,7 @@ impl Event {
                 | Kind::PoolCreated { .. }
                 | Kind::ConnectionUsed { .. }
                 | Kind::Resumed
+                | Kind::Overran { .. }
                 | Kind::WriteSent { .. }
                 | Kind::Stepped {
                     access: Access::Start | Access::Resume | Access::Dispatch | Access::Post,
@@ -81,6 +83,8 @@ impl Trace {
             }
             Kind::TimerFired { timer, .. } => format!("fires timer {timer}"),
             Kind::TimerCancelled { timer } => format!("cancels timer {timer}"),
+            Kind::Computes { duration, .. } => format!("computes for {:?}", span(duration)),
+            Kind::Overran { .. } => "uses up its budget".into(),
             Kind::Sleeps { duration, .. } => format!("sleeps {:?}", span(duration)),
             Kind::ConnectionOpened { connection, event_loop } => {
                 format!("opens connection {connection} on {}", self.thread(*event_loop).name)

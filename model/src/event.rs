@@ -97,6 +97,8 @@ pub enum Kind {
     TimerFired { timer: Id, context: ContextRef },
     /// A cancel succeeded.
     TimerCancelled { timer: Id },
+    /// A thread began work whose declared cost is `duration`.
+    Computes { duration: u64, site: Site },
     /// A thread began a blocking sleep.
     Sleeps { duration: u64, site: Site },
 
@@ -125,8 +127,8 @@ pub enum Kind {
     /// All that the instance owned has been released.
     InstanceReleased { root: Id },
 
-    /// A consumer of `root` began to listen at `address`.
-    ConsumerRegistered { consumer: Id, address: Text, root: Id, site: Site },
+    /// A consumer of `root` began to listen at `address` of `bus`.
+    ConsumerRegistered { consumer: Id, bus: Id, address: Text, root: Id, site: Site },
     /// That consumer left.
     ConsumerUnregistered { consumer: Id },
     /// A message was routed to `consumer`. A publish makes one for each consumer.
@@ -158,6 +160,8 @@ pub enum Kind {
 
     /// The scheduler let time pass while a thread could run.
     Stalled { duration: u64 },
+    /// Detail: the calls that were in progress when a handler used up its loop's budget.
+    Overran { callers: Vec<String> },
     /// Detail: a thread passed a switch point.
     Stepped { access: Access, object: u32, site: Site },
     /// Detail: the scheduler stopped this thread at `site` and ran `next`.
@@ -167,7 +171,7 @@ pub enum Kind {
 impl Kind {
     /// Whether only a run that is being explained records this. Digests leave such events out.
     pub fn is_detail(&self) -> bool {
-        matches!(self, Self::Stepped { .. } | Self::Preempted { .. })
+        matches!(self, Self::Overran { .. } | Self::Stepped { .. } | Self::Preempted { .. })
     }
 }
 

@@ -15,12 +15,14 @@
 
 mod describe;
 mod event;
+mod hazards;
 mod rules;
 mod site;
 mod summary;
 mod trace;
 
 pub use event::{Access, ContextRef, Event, Id, Kind, LocalOp, LocalOutcome, Text};
+pub use hazards::{Hazard, Limits, find_hazard, has_just_overrun};
 pub use rules::{Violation, check};
 pub use site::Site;
 pub use summary::Summary;

@@ -126,6 +126,10 @@ impl Builder {
         self.build_on(Env::current())
     }
 
+    pub(crate) fn loop_limit(&self) -> Duration {
+        self.loop_time_limit.unwrap_or(Duration::from_secs(2))
+    }
+
     pub(crate) fn build_on(self, env: Env) -> Result<Reactor> {
         for (setting, value) in [
             ("loops", self.loops),
@@ -151,7 +155,7 @@ impl Builder {
             workers: self.workers.unwrap_or(workers),
             cores,
             max_virtual_threads: self.max_virtual_threads.unwrap_or(20_000),
-            loop_time_limit: self.loop_time_limit.unwrap_or(Duration::from_secs(2)),
+            loop_time_limit: self.loop_limit(),
             worker_time_limit: self.worker_time_limit.unwrap_or(Duration::from_secs(60)),
             check_interval,
             meters: Meters(self.metrics.then(|| self.name.as_deref().unwrap_or("default").into())),

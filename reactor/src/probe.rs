@@ -11,13 +11,14 @@
 //! # query();
 //! ```
 
-use crate::Context;
 use crate::platform::Env;
 use crate::thread::state;
+use crate::{Context, time};
 use reloop_model::{Kind, Text};
 use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::panic::Location;
+use std::time::Duration;
 
 /// Counts as in progress until it is dropped.
 #[must_use = "the probe ends when this is dropped; use `mark` for a single moment"]
@@ -47,6 +48,17 @@ pub fn note(label: impl Into<Cow<'static, str>>, value: impl Display) {
     let site = Location::caller().into();
     let event = || Kind::Noted { label: label.into(), value: value.to_string().into(), site };
     state::with(|state| state.env.trace(event));
+}
+
+/// Declares that the CPU-bound work here takes `duration`. In simulation, where computing takes no
+/// time, it holds the thread that long, and a virtual thread's carrier too. Natively it returns.
+#[track_caller]
+pub fn cost(duration: Duration) {
+    let site = Location::caller();
+    state::with(|state| {
+        state.env.trace(|| Kind::Computes { duration: time::nanos(duration), site: site.into() });
+        state.env.spend(duration, site);
+    });
 }
 
 /// Asserts that `condition` holds in at least one seed of a sweep that reaches it, to show that

@@ -80,9 +80,10 @@ impl Reactor {
         };
         let runtimes = loops.iter().filter_map(|event_loop| event_loop.runtime.clone()).collect();
         let carriers = Carriers::new(&env, &settings, runtimes, live_workers.clone());
+        let id = env.next_id();
         Ok(Self(Arc::new(Shared {
-            id: env.next_id(),
-            routes: Routes::new(env.clone()),
+            id,
+            routes: Routes::new(id, env.clone()),
             deployments: Arc::default(),
             checker,
             env,

@@ -10,6 +10,7 @@
 
 mod catalogue;
 pub mod lab;
+pub mod pricing;
 mod scenario;
 
 pub use catalogue::{all, find};

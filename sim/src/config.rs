@@ -1,5 +1,6 @@
 //! The settings that can change the course of a run.
 
+use reloop_model::{Hazard, Limits};
 use std::time::Duration;
 
 #[derive(Clone, Debug)]
@@ -10,6 +11,8 @@ pub(crate) struct Config {
     pub(crate) max_stall: Duration,
     pub(crate) wall_limit: Duration,
     pub(crate) expected_panics: Vec<String>,
+    pub(crate) limits: Limits,
+    pub(crate) allowed: Vec<Hazard>,
 }
 
 impl Default for Config {
@@ -21,6 +24,8 @@ impl Default for Config {
             max_stall: Duration::from_millis(20),
             wall_limit: Duration::from_secs(30),
             expected_panics: Vec::new(),
+            limits: Limits::default(),
+            allowed: Vec::new(),
         }
     }
 }

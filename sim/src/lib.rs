@@ -27,6 +27,7 @@ mod config;
 mod engine;
 mod failure;
 mod harness;
+mod hazards;
 mod native;
 mod net;
 mod panics;
@@ -39,7 +40,7 @@ mod sim;
 mod stand_in;
 
 pub use failure::{Failure, FailureKind};
-pub use reloop_model::Summary;
+pub use reloop_model::{Hazard, Summary};
 pub use reloop_sim_macros::test;
 pub use report::Report;
 pub use scenario::Outcome;

@@ -78,7 +78,7 @@ pub(crate) fn run(
         cause.details = hang::open_waits(&trace);
         Err(Box::new(cause))
     });
-    let verdict = Cause::judge(&trace, verdict);
+    let verdict = Cause::judge(&trace, &config.hazard_limits().timeless(), verdict);
     (trace, verdict)
 }
 
@@ -132,6 +132,10 @@ impl Platform for Recorder {
 
     fn park(&self, wait: Wait, until: Option<Instant>) {
         self.real.park(wait, until.map(|until| self.real.now() + (until - self.now())));
+    }
+
+    fn spend(&self, cost: Duration, site: Site) {
+        self.real.spend(cost, site);
     }
 
     fn switch_point(&self, access: Access, object: Option<&Object>, site: Site) -> bool {

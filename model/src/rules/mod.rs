@@ -1,10 +1,13 @@
 //! The checkers. Each sees only the trace, and shares no logic with the reactor.
 
 mod blocking;
+mod bus;
 mod connections;
 mod handlers;
 mod locals;
 mod timers;
+mod verticles;
+mod writes;
 
 use crate::{Event, Trace};
 use std::fmt;
@@ -33,21 +36,30 @@ impl std::error::Error for Violation {}
 
 /// The event that a checker is looking at.
 #[derive(Clone, Copy)]
-struct At<'a> {
-    trace: &'a Trace,
-    index: usize,
-    event: &'a Event,
+pub(crate) struct At<'a> {
+    pub(crate) trace: &'a Trace,
+    pub(crate) index: usize,
+    pub(crate) event: &'a Event,
 }
 
-type Verdict = Result<(), Box<Violation>>;
+pub(crate) type Verdict = Result<(), Box<Violation>>;
 
-impl At<'_> {
+impl<'a> At<'a> {
+    pub(crate) fn each(trace: &'a Trace) -> impl Iterator<Item = Self> {
+        trace.events.iter().enumerate().map(move |(index, event)| At { trace, index, event })
+    }
+
     #[cold]
-    fn broke(self, rule: &'static str, earlier: Option<usize>, message: String) -> Verdict {
+    pub(crate) fn broke(
+        self,
+        rule: &'static str,
+        earlier: Option<usize>,
+        message: String,
+    ) -> Verdict {
         Err(Box::new(Violation { rule, message, event: self.index, earlier }))
     }
 
-    fn thread_name(&self) -> &str {
+    pub(crate) fn thread_name(&self) -> &str {
         &self.trace.thread(self.event.thread).name
     }
 }
@@ -59,13 +71,18 @@ pub fn check(trace: &Trace) -> Result<(), Violation> {
     let mut blocking = blocking::Blocking::default();
     let mut locals = locals::Locals::default();
     let mut timers = timers::Timers::default();
-    let verdict = trace.events.iter().enumerate().try_for_each(|(index, event)| {
-        let at = At { trace, index, event };
+    let mut bus = bus::Bus::default();
+    let mut verticles = verticles::Verticles::default();
+    let mut writes = writes::Writes::default();
+    let verdict = At::each(trace).try_for_each(|at| {
         connections.observe(at)?;
         handlers.observe(at)?;
         blocking.observe(at)?;
         locals.observe(at)?;
-        timers.observe(at)
+        timers.observe(at)?;
+        bus.observe(at)?;
+        verticles.observe(at)?;
+        writes.observe(at)
     });
     verdict.map_err(|violation| *violation)
 }

@@ -1,6 +1,8 @@
 //! The checkers, the summary and the stored form, on traces written by hand.
 
+mod hazards;
 mod rules;
+mod runtime_rules;
 mod summary;
 
 use reloop_model::{ContextRef, Event, Id, Kind, ThreadId, ThreadInfo, ThreadKind, Trace};

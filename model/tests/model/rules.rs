@@ -4,7 +4,7 @@ use crate::*;
 use reloop_model::{LocalOp, LocalOutcome, Site, check};
 
 /// The rule that these events break, all on one loop.
-fn broken(events: impl IntoIterator<Item = Kind>) -> Option<&'static str> {
+pub(crate) fn broken(events: impl IntoIterator<Item = Kind>) -> Option<&'static str> {
     check(&trace(events.into_iter().map(|kind| (LOOP_0, kind)))).err().map(|v| v.rule)
 }
 
@@ -27,11 +27,11 @@ fn post(handler: u64, context: ContextRef) -> Kind {
     Kind::Posted { handler: Id(handler), context, site: Site::caller() }
 }
 
-fn enter(handler: u64, context: ContextRef) -> Kind {
+pub(crate) fn enter(handler: u64, context: ContextRef) -> Kind {
     Kind::Entered { handler: Id(handler), context, site: Site::caller() }
 }
 
-fn exit(handler: u64, context: ContextRef) -> Kind {
+pub(crate) fn exit(handler: u64, context: ContextRef) -> Kind {
     Kind::Exited { handler: Id(handler), context }
 }
 

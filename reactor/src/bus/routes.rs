@@ -11,6 +11,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(crate) struct Routes {
+    /// Its reactor's.
+    id: Id,
     env: Env,
     pub(super) object: Object,
     /// `None` once closed.
@@ -37,8 +39,8 @@ pub(super) struct Target {
 }
 
 impl Routes {
-    pub(crate) fn new(env: Env) -> Arc<Self> {
-        Arc::new(Self { env, object: Object::new(), table: Mutex::new(Some(BTreeMap::new())) })
+    pub(crate) fn new(id: Id, env: Env) -> Arc<Self> {
+        Arc::new(Self { id, env, object: Object::new(), table: Mutex::new(Some(BTreeMap::new())) })
     }
 
     pub(super) fn add(
@@ -64,6 +66,7 @@ impl Routes {
             .push((inbox.clone(), lease));
         self.env.trace(|| Kind::ConsumerRegistered {
             consumer: inbox.id,
+            bus: self.id,
             address: address.to_owned().into(),
             root: context.reference().root,
             site: site.into(),

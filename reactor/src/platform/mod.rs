@@ -22,6 +22,7 @@ use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 /// What the reactor asks of the world. No method has a default, so none can reach the real
 /// world by omission.
@@ -34,6 +35,8 @@ pub trait Platform: Send + Sync + 'static {
     fn waker(&self) -> Waker;
     /// Blocks the calling thread until it is woken or `until` comes. May return early.
     fn park(&self, wait: Wait, until: Option<Instant>);
+    /// Holds the calling thread for the declared `cost` of its work, unless real work takes time.
+    fn spend(&self, cost: Duration, site: Site);
     /// Lets another thread run before the caller makes `access` to `object`.
     ///
     /// For a lock, it returns when the caller may take it; a `Try` access returns whether it may.
@@ -165,6 +168,11 @@ pub fn build_on(
     platform: Arc<dyn Platform>,
 ) -> crate::Result<crate::Reactor> {
     builder.build_on(Env::new(platform))
+}
+
+/// How long one handler may hold a loop of the reactor that `builder` makes.
+pub fn loop_time_limit(builder: &crate::Builder) -> Duration {
+    builder.loop_limit()
 }
 
 /// The calling thread's id in the trace.

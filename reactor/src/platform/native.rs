@@ -53,6 +53,8 @@ impl Platform for Native {
         }
     }
 
+    fn spend(&self, _: std::time::Duration, _: Site) {}
+
     fn switch_point(&self, access: Access, _: Option<&Object>, _: Site) -> bool {
         if access == Access::Yield {
             thread::yield_now();

@@ -1,11 +1,13 @@
 //! Every scenario, by subject.
 
 mod blocking;
+mod classic_failures;
 mod connections;
 mod contexts;
 mod lab_background;
 mod lab_http;
 mod ordinary_rust;
+mod services;
 
 use crate::Scenario;
 
@@ -18,6 +20,8 @@ pub fn all() -> Vec<Scenario> {
     all.extend(lab_http::scenarios());
     all.extend(lab_background::scenarios());
     all.extend(ordinary_rust::scenarios());
+    all.extend(services::scenarios());
+    all.extend(classic_failures::scenarios());
     all
 }
 

@@ -92,7 +92,7 @@ impl State {
         trace.threads.clone_from(&self.recording.trace.threads);
         trace.events = std::mem::take(&mut self.recording.trace.events);
         let verdict = self.verdict.take().unwrap_or_else(|| Ok("unfinished".into()));
-        let verdict = Cause::judge(&trace, verdict);
+        let verdict = Cause::judge(&trace, &plan.config.hazard_limits(), verdict);
         let ending = verdict.as_ref().unwrap_or_else(|cause| &cause.signature);
         let digest = mix_text(mix(trace.digest(), self.scheduler.hash), ending);
         let mut signs = self.signs;

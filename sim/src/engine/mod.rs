@@ -8,6 +8,7 @@ pub(crate) mod here;
 mod isolate;
 mod locks;
 pub(crate) mod os_threads;
+mod overrun;
 mod platform;
 mod ready;
 mod state;

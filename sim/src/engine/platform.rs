@@ -85,6 +85,14 @@ impl Platform for SimPlatform {
         self.world.park(wait, until);
     }
 
+    fn spend(&self, cost: Duration, site: Site) {
+        let until = self.now() + cost;
+        while self.now() < until
+            && self.world.block(Blocked::Parked(Wait::Sleep(site)), Some(until.as_nanos()))
+        {
+        }
+    }
+
     fn switch_point(&self, access: Access, object: Option<&Object>, site: Site) -> bool {
         self.world.switch_point(access, object, site)
     }

@@ -223,6 +223,7 @@ impl World {
         if matches!(next, Next::Run(thread) if thread == me) {
             return state;
         }
+        let since = self.now();
         match state.thread(me).gate.clone() {
             Some(gate) => {
                 os_threads::pass_turn(self, state, next);
@@ -233,6 +234,9 @@ impl World {
                 drop(state);
                 coroutines::suspend();
             }
+        }
+        if self.plan.explain {
+            self.note_overrun(me, since);
         }
         self.lock()
     }

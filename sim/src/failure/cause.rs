@@ -1,7 +1,7 @@
 //! Why one run failed.
 
 use super::timeline;
-use reloop_model::{Trace, Violation};
+use reloop_model::{Kind, Limits, Trace, Violation};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -9,7 +9,7 @@ use std::{fmt, io};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FailureKind {
-    /// The trace breaks a rule.
+    /// The trace breaks a rule, or shows a [`Hazard`](crate::Hazard).
     Rule,
     /// A thread panicked, as a failed assertion does.
     Panic,
@@ -84,13 +84,19 @@ impl Cause {
         ])
     }
 
-    /// A broken rule comes first, since whatever else went wrong came later.
+    /// A broken rule comes first, since whatever else went wrong came later. So does a hazard,
+    /// unless the run could not end, which has a report of its own.
     pub(crate) fn judge(
         trace: &Trace,
+        limits: &Limits,
         verdict: Result<String, Box<Self>>,
     ) -> Result<String, Box<Self>> {
-        reloop_model::check(trace)
-            .map_err(|violation| Box::new(Self::broken(trace, &violation)))?;
+        let broken = |violation| Box::new(Self::broken(trace, &violation));
+        reloop_model::check(trace).map_err(broken)?;
+        let kind = verdict.as_ref().err().map(|cause| cause.kind);
+        if matches!(kind, None | Some(FailureKind::Panic | FailureKind::Error)) {
+            reloop_model::find_hazard(trace, limits).map_err(broken)?;
+        }
         verdict
     }
 
@@ -98,10 +104,24 @@ impl Cause {
         let events = violation.earlier.into_iter().chain([violation.event]);
         let mut cause = Self::new(FailureKind::Rule, violation.to_string())
             .with(events.map(|index| timeline::sentence(trace, &trace.events[index])));
+        cause.details.extend(violation.earlier.into_iter().flat_map(|at| overrun(trace, at)));
         cause.signature = violation.rule.into();
         (cause.rule, cause.event) = (Some(violation.rule), Some(violation.event));
         cause
     }
+}
+
+/// The stack with which the handler that began at event `entered` overran its budget, if it did.
+fn overrun(trace: &Trace, entered: usize) -> Vec<String> {
+    let thread = trace.events[entered].thread;
+    let own = trace.events[entered..].iter().filter(|event| event.thread == thread);
+    let mut handler = own.take_while(|event| !matches!(event.kind, Kind::Exited { .. }));
+    let callers = handler.find_map(|event| match &event.kind {
+        Kind::Overran { callers } if !callers.is_empty() => Some(callers.iter().cloned()),
+        _ => None,
+    });
+    let heading = "the budget ran out in a blocking call,".to_owned();
+    callers.map_or(Vec::new(), |callers| [heading].into_iter().chain(callers).collect())
 }
 
 impl fmt::Display for Cause {

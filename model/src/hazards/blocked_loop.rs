@@ -1,0 +1,84 @@
+//! `blocked-loop`.
+
+use crate::rules::{At, Verdict};
+use crate::{Kind, Site, ThreadId, ThreadKind, Trace};
+use std::time::Duration;
+
+struct Running<'a> {
+    thread: ThreadId,
+    entered: usize,
+    site: &'a Site,
+    /// When it began, moved on by each stall: the scheduler's delays are not the handler's fault.
+    since: u64,
+}
+
+pub(super) struct BlockedLoops<'a> {
+    budget: Duration,
+    running: Vec<Running<'a>>,
+}
+
+impl<'a> BlockedLoops<'a> {
+    pub(super) fn new(budget: Duration) -> Self {
+        Self { budget, running: Vec::new() }
+    }
+
+    #[inline]
+    pub(super) fn observe(&mut self, at: At<'a>) -> Verdict {
+        let thread = at.event.thread;
+        match &at.event.kind {
+            Kind::Entered { site, .. } if at.trace.thread(thread).kind == ThreadKind::EventLoop => {
+                self.running.push(Running { thread, entered: at.index, site, since: at.event.at });
+            }
+            Kind::Stalled { duration } => {
+                self.running.iter_mut().for_each(|one| one.since += duration)
+            }
+            Kind::Exited { .. } => {
+                if let Some(place) = self.running.iter().position(|one| one.thread == thread) {
+                    let ended = self.running.swap_remove(place);
+                    self.judge(at, &ended)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(&self, last: At) -> Verdict {
+        self.running.iter().try_for_each(|unfinished| self.judge(last, unfinished))
+    }
+
+    fn judge(&self, at: At, handler: &Running) -> Verdict {
+        let held = Duration::from_nanos(at.event.at.saturating_sub(handler.since));
+        if held < self.budget || held.is_zero() {
+            return Ok(());
+        }
+        let (name, site, budget) =
+            (&at.trace.thread(handler.thread).name, handler.site, self.budget);
+        let text = format!(
+            "the handler from {site} held {name} for {held:?}, and the budget is {budget:?}; \
+             move the work to `execute_blocking`"
+        );
+        at.broke("blocked-loop", Some(handler.entered), text)
+    }
+}
+
+/// Whether `thread` is a loop whose running handler has used up `budget` by the time `now`, with no
+/// [`Kind::Overran`] for it yet.
+pub fn has_just_overrun(trace: &Trace, thread: ThreadId, now: u64, budget: Duration) -> bool {
+    if trace.thread(thread).kind != ThreadKind::EventLoop {
+        return false;
+    }
+    let mut stalled = 0;
+    for event in trace.events.iter().rev() {
+        match event.kind {
+            Kind::Stalled { duration } => stalled += duration,
+            Kind::Exited { .. } | Kind::Overran { .. } if event.thread == thread => break,
+            Kind::Entered { .. } if event.thread == thread => {
+                let held = now.saturating_sub(event.at + stalled);
+                return held > 0 && Duration::from_nanos(held) >= budget;
+            }
+            _ => {}
+        }
+    }
+    false
+}

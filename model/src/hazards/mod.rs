@@ -1,0 +1,99 @@
+//! The classic ways in which a program misuses a reactor that keeps every rule.
+
+mod blocked_loop;
+mod exhausted_pool;
+mod thread_locals;
+mod unanswered;
+
+pub use blocked_loop::has_just_overrun;
+
+use crate::rules::{At, Verdict};
+use crate::{Kind, Trace, Violation};
+use std::time::Duration;
+
+/// A way to misuse the reactor that a trace shows by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Hazard {
+    /// `blocked-loop`: one handler holds an event loop for too long.
+    BlockedLoop,
+    /// `pool-exhausted`: a task waits too long for a pool that is filled from another source line.
+    PoolExhausted,
+    /// `dropped-failure`: a caller waits too long after its request was dropped unanswered.
+    DroppedFailure,
+    /// `unbounded-buffering`: a write queue holds too many bytes.
+    UnboundedBuffering,
+    /// `thread-local-crosses-requests`: a request sets a `reloop::thread_local!`, and later reads
+    /// what another request has set there since.
+    ThreadLocalCrossesRequests,
+}
+
+/// The thresholds of [`find_hazard`]. `None`, the default, turns a check off.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// For [`Hazard::BlockedLoop`].
+    pub loop_budget: Option<Duration>,
+    /// For [`Hazard::PoolExhausted`].
+    pub queue_wait: Option<Duration>,
+    /// For [`Hazard::DroppedFailure`].
+    pub unanswered: Option<Duration>,
+    /// For [`Hazard::UnboundedBuffering`], in bytes.
+    pub write_queue: Option<usize>,
+    allows_thread_locals: bool,
+}
+
+impl Limits {
+    /// These, with the check for `hazard` off.
+    #[must_use]
+    pub fn allowing(mut self, hazard: Hazard) -> Self {
+        match hazard {
+            Hazard::BlockedLoop => self.loop_budget = None,
+            Hazard::PoolExhausted => self.queue_wait = None,
+            Hazard::DroppedFailure => self.unanswered = None,
+            Hazard::UnboundedBuffering => self.write_queue = None,
+            Hazard::ThreadLocalCrossesRequests => self.allows_thread_locals = true,
+        }
+        self
+    }
+
+    /// Only the checks that no clock decides, for a trace in real time.
+    #[must_use]
+    pub fn timeless(self) -> Self {
+        Self { loop_budget: None, queue_wait: None, unanswered: None, ..self }
+    }
+}
+
+/// Returns the first hazard that `trace` shows.
+pub fn find_hazard(trace: &Trace, limits: &Limits) -> Result<(), Violation> {
+    let mut loops = limits.loop_budget.map(blocked_loop::BlockedLoops::new);
+    let mut pools = limits.queue_wait.map(exhausted_pool::Pools::new);
+    let mut requests = limits.unanswered.map(unanswered::Unanswered::new);
+    let mut locals = (!limits.allows_thread_locals).then(thread_locals::ThreadLocals::default);
+    // A run must get the same verdict whether or not it is being explained.
+    let mut events = At::each(trace).filter(|at| !at.event.kind.is_detail());
+    let mut last = None;
+    let verdict = events.try_for_each(|at| {
+        last = Some(at);
+        loops.as_mut().map_or(Ok(()), |loops| loops.observe(at))?;
+        pools.as_mut().map_or(Ok(()), |pools| pools.observe(at))?;
+        requests.as_mut().map_or(Ok(()), |requests| requests.observe(at))?;
+        locals.as_mut().map_or(Ok(()), |locals| locals.observe(at))?;
+        limits.write_queue.map_or(Ok(()), |limit| buffering(at, limit))
+    });
+    let unfinished = || loops.zip(last).map_or(Ok(()), |(loops, last)| loops.finish(last));
+    verdict.and_then(|()| unfinished()).map_err(|violation| *violation)
+}
+
+fn buffering(at: At, limit: usize) -> Verdict {
+    match &at.event.kind {
+        Kind::WriteQueued { queue, bytes, site, .. } if *bytes > limit => {
+            let text = format!(
+                "the write at {site} left {bytes} bytes in queue {queue}, and the limit is {limit}; \
+                 wait for `drained` while the queue is full, or use `pipe_to`"
+            );
+            at.broke("unbounded-buffering", None, text)
+        }
+        _ => Ok(()),
+    }
+}
