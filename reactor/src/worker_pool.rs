@@ -1,6 +1,7 @@
 //! Named pools, shared by name and counted by handle.
 
 use crate::blocking::Order;
+use crate::completion::Purpose;
 use crate::handoff::sync::Mutex;
 use crate::owner::Lease;
 use crate::platform::{Access, Object};
@@ -149,8 +150,8 @@ impl WorkerPool {
         self.0.pool.size
     }
 
-    /// Releases this reference; a second call does nothing. The last release closes the pool:
-    /// running tasks finish, and the rest fail with [`Error::PoolClosed`].
+    /// Releases this reference, which then takes no more tasks; a second call does nothing. The last
+    /// release closes the pool: running tasks finish, and the rest fail with [`Error::PoolClosed`].
     #[track_caller]
     pub fn close(&self) {
         self.close_at(Location::caller());
@@ -175,7 +176,14 @@ impl WorkerPool {
         site: Site,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Completion<T> {
-        self.0.reactor.context().submit(&self.0.pool, order, site, work)
+        let Reference { reactor, pool, released, .. } = &*self.0;
+        reactor.named_pools().object.touch(Access::Read, site);
+        if released.load(Ordering::Acquire) {
+            let purpose =
+                Purpose { what: "blocking task", if_dropped: pool.refusal(), origin: site };
+            return reactor.context().promise_for(purpose).1;
+        }
+        reactor.context().submit(pool, order, site, work)
     }
 }
 

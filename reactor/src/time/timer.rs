@@ -154,6 +154,11 @@ impl Timer {
 impl Cell {
     fn cancel(&self, site: Site) -> bool {
         self.object.touch(Access::Write, site);
+        self.disarm()
+    }
+
+    /// Has no switch point, so a destructor may call it.
+    fn disarm(&self) -> bool {
         let mut state = self.state.lock();
         let Some(key) = state.armed.take() else { return false };
         self.context.env().trace(|| Kind::TimerCancelled { timer: self.id });
@@ -174,7 +179,23 @@ impl Wake for Cell {
         let context =
             self.period.map_or_else(|| self.context.clone(), |_| self.context.duplicate());
         let (id, site, on) = (self.id, self.site, context.clone());
-        context.enqueue_call(id, site, move || Timer(self).tick(&on));
+        let due = Due(Some(Timer(self)));
+        context.enqueue_call(id, site, move || due.run(&on));
+    }
+}
+
+/// A queued tick. No alarm is set for the next, so a queue that drops it has ended the timer.
+struct Due(Option<Timer>);
+
+impl Due {
+    fn run(mut self, context: &Context) {
+        self.0.take().inspect(|timer| timer.tick(context));
+    }
+}
+
+impl Drop for Due {
+    fn drop(&mut self) {
+        self.0.take().inspect(|timer| _ = timer.0.disarm());
     }
 }
 

@@ -4,5 +4,6 @@
 
 mod dispatch;
 mod http;
+mod runtime;
 mod support;
 mod timelines;

@@ -1,0 +1,71 @@
+//! Virtual threads, and what pins their carriers.
+
+use super::*;
+use crate::support::ms;
+use reloop::sync::Barrier;
+use reloop::{Reactor, probe, time};
+use std::cell::Cell;
+use std::collections::HashSet;
+use std::time::Duration;
+
+#[test]
+fn ten_thousand_wait_at_once_on_as_many_os_threads_as_cores() -> Result<()> {
+    const COUNT: usize = 10_000;
+    let threads = Reactor::builder().cores(2).build()?.run(|_| {
+        let everyone = Arc::new(Barrier::new(COUNT));
+        let meet = move || (everyone.wait(), (thread_name(), std::thread::current().id())).1;
+        here().all((0..COUNT).map(|_| here().execute_virtual(meet.clone())))
+    })??;
+    let (names, carriers): (HashSet<_>, HashSet<_>) = threads.into_iter().unzip();
+    assert_eq!((names.len(), carriers.len()), (COUNT, 2));
+    Ok(())
+}
+
+#[reloop_sim::test]
+async fn each_has_its_own_thread_locals() -> Result<()> {
+    reloop::thread_local!(static NUMBER: Cell<u32> = Cell::new(0));
+    let both = Arc::new(Barrier::new(2));
+    let seen = [1, 2].map(|number| {
+        let both = both.clone();
+        here().execute_virtual(move || {
+            NUMBER.set(number);
+            both.wait();
+            (NUMBER.get(), thread_name())
+        })
+    });
+    let expected = [(1, "virtual-thread-0".into()), (2, "virtual-thread-1".into())];
+    assert_eq!(here().all(seen).await?, expected);
+    Ok(())
+}
+
+/// How long three virtual threads on one carrier take, if each spends 10 ms in `pause`.
+async fn three_pauses(pause: fn(Duration)) -> Result<Duration> {
+    let began = time::now();
+    here().all([(); 3].map(|()| here().execute_virtual(move || pause(ms(10))))).await?;
+    Ok(began.elapsed())
+}
+
+#[reloop_sim::test(native = false, max_stall = ms(0), seeds = 16)]
+async fn a_sleep_suspends_and_a_computation_pins() -> Result<()> {
+    assert_eq!(three_pauses(thread::sleep).await?, ms(10));
+    assert_eq!(three_pauses(|pause| thread::block_on(time::sleep(pause)).unwrap()).await?, ms(10));
+    assert_eq!(three_pauses(probe::cost).await?, ms(30));
+    if cfg!(all(target_os = "linux", target_env = "gnu")) {
+        assert_eq!(three_pauses(std::thread::sleep).await?, ms(30));
+    }
+    Ok(())
+}
+
+#[reloop_sim::test(reactor = |builder| builder.max_virtual_threads(1), expect_panic = "planted")]
+async fn one_too_many_is_refused_and_a_panic_frees_its_stack() -> Result<()> {
+    let (gate, held) = Gate::new();
+    let first = here().execute_virtual(|| {
+        held();
+        panic!("planted")
+    });
+    gate.reached().await;
+    assert_fails(here().execute_virtual(|| ()).await, "max_virtual_threads");
+    gate.open();
+    assert_fails::<()>(first.await, "planted");
+    here().execute_virtual(|| ()).await
+}
