@@ -26,6 +26,7 @@ impl Event {
             | Kind::Noted { site, .. }
             | Kind::Sometimes { site, .. }
             | Kind::Chose { site, .. }
+            | Kind::Fault { site, .. }
             | Kind::Stepped { site, .. }
             | Kind::Preempted { site, .. } => Some(site),
             _ => None,
@@ -43,6 +44,8 @@ impl Event {
                 | Kind::ConnectionUsed { .. }
                 | Kind::Resumed
                 | Kind::Overran { .. }
+                | Kind::Frozen { .. }
+                | Kind::Thawed
                 | Kind::WriteSent { .. }
                 | Kind::Stepped {
                     access: Access::Start | Access::Resume | Access::Dispatch | Access::Post,
@@ -129,6 +132,9 @@ impl Trace {
             Kind::Noted { label, value, .. } => format!("notes {label:?} = {value:?}"),
             Kind::Sometimes { label, held, .. } => format!("finds {label:?} {held}"),
             Kind::Chose { label, value, .. } => format!("is given {label:?} = {value}"),
+            Kind::Fault { action, target, .. } => format!("{} {target}", action.to_uppercase()),
+            Kind::Frozen { for_good } => if *for_good { "crashes" } else { "is paused" }.into(),
+            Kind::Thawed => "is no longer paused".into(),
             Kind::Stalled { duration } => format!("stalls for {:?}", span(duration)),
             Kind::Stepped { access, object, .. } => step(*access, *object),
             Kind::Preempted { next, .. } => {

@@ -158,6 +158,13 @@ pub enum Kind {
     /// A seeded choice or a fault point took a value other than its default.
     Chose { label: Text, value: u64, site: Site },
 
+    /// A fault of a host or of the network, or its undo, such as `partitions` and `a <-> b`.
+    Fault { action: Text, target: Text, site: Site },
+    /// A pause or a crash of its host stopped this thread, wherever it was.
+    Frozen { for_good: bool },
+    /// That pause is over.
+    Thawed,
+
     /// The scheduler let time pass while a thread could run.
     Stalled { duration: u64 },
     /// Detail: the calls that were in progress when a handler used up its loop's budget.

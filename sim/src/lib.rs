@@ -28,6 +28,7 @@ mod engine;
 mod failure;
 mod harness;
 mod hazards;
+pub mod hosts;
 mod native;
 mod net;
 mod panics;

@@ -2,6 +2,7 @@
 
 use crate::config::Config;
 use crate::failure::{Cause, FailureKind, hang};
+use crate::hosts::{Loopback, Roster};
 use crate::recording::Recording;
 use crate::scenario::Scenario;
 use reloop::platform::{
@@ -25,7 +26,9 @@ thread_local! {
 
 pub(crate) struct Recorder {
     pub(crate) config: Arc<Config>,
-    this: Weak<Self>,
+    pub(crate) hosts: Roster,
+    pub(crate) network: Loopback,
+    pub(crate) this: Weak<Self>,
     real: Arc<dyn Platform>,
     epoch: std::time::Instant,
     ids: AtomicU64,
@@ -54,6 +57,8 @@ pub(crate) fn run(
     crate::panics::install_hook();
     let recorder = Arc::new_cyclic(|this| Recorder {
         config: config.clone(),
+        hosts: Roster::default(),
+        network: Loopback::new(),
         this: this.clone(),
         real: platform::native(),
         epoch: std::time::Instant::now(),
@@ -156,7 +161,7 @@ impl Platform for Recorder {
     }
 
     fn network(&self) -> &dyn Network {
-        self.real.network()
+        &self.network
     }
 
     fn random(&self) -> u64 {

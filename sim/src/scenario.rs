@@ -87,7 +87,9 @@ impl Scenario {
                 Err(reloop::Error::Panicked(_)) => report(Ok("panicked".into())),
                 Err(error) => report(Err(Cause::returned(format!("it was cut short: {error}")))),
             }
-            _ = reactor.close().wait_timeout(CLOSE_LIMIT);
+            let closing = reactor.close();
+            crate::hosts::close_all(CLOSE_LIMIT);
+            _ = closing.wait_timeout(CLOSE_LIMIT);
         };
         let info = Arc::new(ThreadInfo::new("main", ThreadKind::Other));
         let id = platform.register_thread(&info);

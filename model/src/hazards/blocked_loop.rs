@@ -32,6 +32,7 @@ impl<'a> BlockedLoops<'a> {
             Kind::Stalled { duration } => {
                 self.running.iter_mut().for_each(|one| one.since += duration)
             }
+            Kind::Frozen { .. } => self.running.retain(|one| one.thread != thread),
             Kind::Exited { .. } => {
                 if let Some(place) = self.running.iter().position(|one| one.thread == thread) {
                     let ended = self.running.swap_remove(place);
@@ -72,7 +73,11 @@ pub fn has_just_overrun(trace: &Trace, thread: ThreadId, now: u64, budget: Durat
     for event in trace.events.iter().rev() {
         match event.kind {
             Kind::Stalled { duration } => stalled += duration,
-            Kind::Exited { .. } | Kind::Overran { .. } if event.thread == thread => break,
+            Kind::Exited { .. } | Kind::Overran { .. } | Kind::Frozen { .. }
+                if event.thread == thread =>
+            {
+                break;
+            }
             Kind::Entered { .. } if event.thread == thread => {
                 let held = now.saturating_sub(event.at + stalled);
                 return held > 0 && Duration::from_nanos(held) >= budget;

@@ -1,7 +1,7 @@
 //! `pool-exhausted`.
 
 use crate::rules::{At, Verdict};
-use crate::{Id, Kind};
+use crate::{Id, Kind, ThreadId};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ struct Task {
     submitted: usize,
     /// When it was submitted, moved on by each stall.
     since: u64,
-    running: bool,
+    worker: Option<ThreadId>,
 }
 
 struct Pool {
@@ -53,17 +53,24 @@ impl Pools {
                     site,
                     submitted: at.index,
                     since: at.event.at,
-                    running: false,
+                    worker: None,
                 };
                 self.pools.entry(*pool).and_modify(|pool| pool.tasks.push(task));
             }
             Kind::Started { task: id, .. } => {
                 pools
                     .flat_map(|pool| &mut pool.tasks)
-                    .for_each(|task| task.running |= task.id == *id);
+                    .filter(|task| task.id == *id)
+                    .for_each(|task| task.worker = Some(at.event.thread));
             }
             Kind::Stalled { duration } => {
                 pools.flat_map(|pool| &mut pool.tasks).for_each(|task| task.since += duration);
+            }
+            // A pause or a crash is not the fault of the task that it stops.
+            Kind::Frozen { .. } => {
+                pools.for_each(|pool| {
+                    pool.tasks.retain(|task| task.worker != Some(at.event.thread))
+                });
             }
             Kind::Finished { task: id } | Kind::Discarded { task: id } => {
                 pools.for_each(|pool| pool.tasks.retain(|task| task.id != *id));
@@ -75,7 +82,7 @@ impl Pools {
 
     fn look(&self, at: At, pool: &Pool) -> Verdict {
         let mut holders = BTreeMap::<&str, usize>::new();
-        for task in pool.tasks.iter().filter(|task| task.running) {
+        for task in pool.tasks.iter().filter(|task| task.worker.is_some()) {
             *holders.entry(&task.site).or_default() += 1;
         }
         let is_full = holders.values().sum::<usize>() == pool.size;
@@ -86,7 +93,7 @@ impl Pools {
             task.queue.is_some()
                 && others.any(|other| other.queue == task.queue && other.submitted < task.submitted)
         };
-        let mut waiting = pool.tasks.iter().filter(|task| !task.running);
+        let mut waiting = pool.tasks.iter().filter(|task| task.worker.is_none());
         let Some(victim) = waiting.find(|task| task.site != hog && !waits_in_order(task)) else {
             return Ok(());
         };

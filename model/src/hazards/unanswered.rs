@@ -34,6 +34,8 @@ impl<'a> Unanswered<'a> {
         match &at.event.kind {
             Kind::MessageSent { message, site, .. } => _ = self.senders.insert(*message, site),
             Kind::RequestDropped { message } => self.dropped.push((*message, at.index)),
+            // The caller may be on that host, where no time passes.
+            Kind::Frozen { .. } => self.dropped.clear(),
             Kind::RequestSettled { message, .. } => {
                 self.dropped.retain(|(other, _)| other != message)
             }

@@ -4,6 +4,7 @@
 
 mod dispatch;
 mod http;
+mod network;
 mod runtime;
 mod support;
 mod timelines;

@@ -103,6 +103,7 @@ impl Guest {
             let name = format!("std-thread-{}", state.guests.len());
             let info = Arc::new(ThreadInfo::new(name, ThreadKind::Other));
             let id = state.register(&info);
+            state.join_own_process(id);
             state.thread(id).gate = Some(Arc::default());
             Some(Self { world: world.clone(), id, info })
         })

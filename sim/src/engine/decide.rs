@@ -90,6 +90,10 @@ impl Scheduler {
         self.spin_tick = FIRST_TICK;
     }
 
+    pub(super) fn remove_ready(&mut self, candidate: &Candidate) {
+        self.ready.remove(candidate);
+    }
+
     pub(super) fn start_draining(&mut self) {
         self.step_limit = self.steps + DRAINING_STEPS;
     }
@@ -113,7 +117,7 @@ impl State {
             };
             let candidate = Candidate { thread: me, op, since };
             thread.status = Status::Ready(candidate);
-            self.scheduler.contender = Some(candidate);
+            self.scheduler.contender = (!thread.is_frozen).then_some(candidate);
         }
         self.decide(now)
     }
@@ -265,7 +269,7 @@ impl State {
         }
     }
 
-    pub(super) fn choose(&mut self, label: &'static str, odds: Odds) -> u64 {
+    pub(crate) fn choose(&mut self, label: &'static str, odds: Odds) -> u64 {
         if self.has_stopped() {
             return 0;
         }

@@ -197,6 +197,7 @@ impl Driver<'_> {
             left = self.world.lock().unfinished().collect();
             fruitless = if left.len() < before { 0 } else { fruitless + 1 };
         }
+        self.world.hosts.clear();
         self.world.net.clear();
 
         let mut state = self.world.lock();

@@ -4,6 +4,7 @@ mod clock;
 mod coroutines;
 mod decide;
 mod driver;
+mod freeze;
 pub(crate) mod here;
 mod isolate;
 mod locks;
@@ -15,6 +16,7 @@ mod state;
 mod tokio_clock;
 mod world;
 
+pub(crate) use freeze::Process;
 pub(crate) use isolate::run;
 pub(crate) use platform::SimPlatform;
 pub(crate) use state::Blocked;

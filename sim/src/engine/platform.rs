@@ -2,7 +2,7 @@
 
 use super::state::Blocked;
 use super::{Engine, World, here, tokio_clock};
-use crate::net::Interface;
+use crate::net::{Interface, TEST_HOST};
 use reloop::platform::{
     Access, Driver, Network, Object, Odds, Platform, ThreadBody, TokioDriver, Turn, Wait,
 };
@@ -23,7 +23,7 @@ pub(crate) struct SimPlatform {
 
 impl SimPlatform {
     pub(super) fn new(world: Arc<World>) -> Self {
-        Self { network: Interface::new(world.clone()), world }
+        Self { network: Interface::new(world.clone(), TEST_HOST), world }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::clock::{Alarm, AlarmKey, Deadlines};
 use super::decide::{Next, Scheduler};
+use super::freeze::{Process, Processes};
 use super::locks::Locks;
 use super::os_threads::Gate;
 use super::{Engine, Plan, Signs};
@@ -58,6 +59,9 @@ pub(crate) struct SimThread {
     pub(super) unwinding: bool,
     /// How often it has asked for something since the run stopped.
     pub(super) late_calls: u32,
+    pub(super) process: Process,
+    /// Its host is paused or has crashed. It may be ready, but is no candidate.
+    pub(super) is_frozen: bool,
 }
 
 impl SimThread {
@@ -88,6 +92,7 @@ pub(crate) struct State {
     pub(super) threads: Vec<SimThread>,
     /// The libc handles of the threads that the scenario started through libc.
     pub(crate) guests: Vec<(usize, ThreadId)>,
+    pub(super) processes: Processes,
     pub(super) scheduler: Scheduler,
     pub(super) locks: Locks,
     pub(super) deadlines: Deadlines,
@@ -116,6 +121,7 @@ impl State {
             next: Next::Stop,
             threads,
             guests: Vec::new(),
+            processes: Processes::default(),
             scheduler: Scheduler::new(plan),
             locks: Locks::new(),
             deadlines: Deadlines::default(),
@@ -192,6 +198,9 @@ impl State {
         let op = Op { access, object: 0, site };
         let candidate = Candidate { thread: id, op, since: self.scheduler.steps };
         self.thread(id).status = Status::Ready(candidate);
+        if self.thread(id).is_frozen {
+            return;
+        }
         self.scheduler.add_ready(candidate);
         self.note_effect(id.0.into());
         if let Some(interrupt) = self.interrupt.take() {
@@ -284,6 +293,7 @@ impl State {
     /// What each thread that is neither idle nor done is waiting for.
     pub(super) fn stuck(&self) -> Vec<(ThreadId, hang::Stuck)> {
         let describe = |thread: &SimThread| match thread.status {
+            _ if thread.is_frozen => None,
             Status::Ready(Candidate { op, .. }) if !self.locks.allows(op) => {
                 let holders = self.locks.holders(op.object).iter().map(|h| (h.thread, h.site));
                 Some(hang::Stuck::Lock {

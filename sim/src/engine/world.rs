@@ -7,6 +7,7 @@ use super::state::{Blocked, Phase, State, Status};
 use super::{Engine, Plan, SimPlatform, coroutines, here};
 use crate::capture;
 use crate::failure::Cause;
+use crate::hosts::Roster;
 use crate::net::Net;
 use crate::search::Op;
 use reloop::platform::{Object, Platform, Teardown};
@@ -24,6 +25,7 @@ const LATE_CALLS: u32 = 100_000;
 pub(crate) struct World {
     pub(crate) plan: Plan,
     pub(crate) net: Net,
+    pub(crate) hosts: Roster,
     state: Mutex<State>,
     now: AtomicU64,
     ids: AtomicU64,
@@ -61,6 +63,7 @@ impl World {
         Arc::new(Self {
             state: Mutex::new(State::new(&plan)),
             net: Net::default(),
+            hosts: Roster::default(),
             plan,
             now: AtomicU64::new(0),
             ids: AtomicU64::new(1),
@@ -95,7 +98,6 @@ impl World {
     }
 
     /// Wakes `waker` when the clock reads `time`.
-    #[expect(dead_code, reason = "for links with latency")]
     pub(crate) fn wake_at(&self, time: u64, waker: Waker) {
         self.lock().deadlines.set(time, Alarm::Wake(waker), true);
     }

@@ -83,6 +83,7 @@ impl<'a> Unfinished<'a> {
                 Kind::Awaits { completion, what, origin, site } => {
                     left.awaits.push(Await { thread, completion: *completion, what, origin, site });
                 }
+                Kind::Frozen { for_good: true } => left.awaits.retain(|wait| wait.thread != thread),
                 Kind::AwaitEnded { completion } => {
                     let waits =
                         left.awaits.iter().enumerate().filter(|(_, w)| w.completion == *completion);

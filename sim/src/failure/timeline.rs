@@ -58,7 +58,10 @@ pub(super) fn ending(trace: &Trace, cause: &Cause, lines: usize) -> String {
     let events: Vec<_> = events.map(|(_, event)| event).collect();
     let (earlier, last) = events.split_at(events.len().saturating_sub(lines));
     let is_forced = |event: &&Event| {
-        matches!(event.kind, Kind::Preempted { .. } | Kind::Stalled { .. } | Kind::Chose { .. })
+        matches!(
+            event.kind,
+            Kind::Preempted { .. } | Kind::Stalled { .. } | Kind::Chose { .. } | Kind::Fault { .. }
+        )
     };
     let forced: Vec<_> = earlier.iter().copied().filter(is_forced).collect();
     let shown = [&forced[forced.len().saturating_sub(lines / 3)..], last].concat();

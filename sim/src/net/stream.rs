@@ -1,72 +1,88 @@
-//! One end of a simulated connection.
+//! One end of a simulated connection, as its owner uses it.
 
-use super::lock;
+use super::Fabric;
+use super::connection::{EndId, Packet, Phase, WINDOW, wake};
 use crate::engine::World;
-use reloop::platform::{Access, Object, Stream};
-use std::collections::VecDeque;
+use reloop::platform::{Access, Object, Odds, Stream};
 use std::io::{self, ErrorKind, IoSlice};
 use std::net::SocketAddr;
 use std::panic::Location;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, Waker};
+use std::sync::Arc;
+use std::task::{Context, Poll};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-/// The bytes that may be unread before a writer has to wait.
-const WINDOW: usize = 64 * 1024;
-
-#[derive(Default)]
-struct Connection {
-    object: Object,
-    /// Each end reads the pipe with its own number, and writes the other.
-    pipes: Mutex<[Pipe; 2]>,
-}
-
-#[derive(Default)]
-struct Pipe {
-    bytes: VecDeque<u8>,
-    reader: Option<Waker>,
-    writer: Option<Waker>,
-    /// The writer has finished.
-    is_shut: bool,
-    reader_is_gone: bool,
-    is_reset: bool,
-}
-
-impl Pipe {
-    fn wake_both(&mut self) {
-        [self.reader.take(), self.writer.take()].into_iter().flatten().for_each(Waker::wake);
-    }
-}
+/// A slow reader takes at most this part of a second's bytes at once.
+const SLOW_READS_A_SECOND: u64 = 100;
 
 pub(super) struct SimStream {
     world: Arc<World>,
-    connection: Arc<Connection>,
-    end: usize,
+    object: Arc<Object>,
+    id: EndId,
     local: SocketAddr,
     peer: SocketAddr,
 }
 
 impl SimStream {
-    pub(super) fn pair(world: &Arc<World>, client: SocketAddr, server: SocketAddr) -> (Self, Self) {
-        let connection = Arc::<Connection>::default();
-        let end = |end, local, peer| Self {
-            world: world.clone(),
-            connection: connection.clone(),
-            end,
-            local,
-            peer,
-        };
-        (end(0, client, server), end(1, server, client))
+    pub(super) fn new(fabric: &Fabric, id: EndId) -> Self {
+        let connection = &fabric.connections[id.connection];
+        let [local, peer] = [id, id.peer()].map(|id| connection.ends[id.side].address);
+        Self { world: fabric.world.clone(), object: connection.object.clone(), id, local, peer }
     }
 
-    pub(super) fn reset(self) {
-        lock(&self.connection.pipes).iter_mut().for_each(|pipe| pipe.is_reset = true);
+    pub(super) fn poll_opened(&self, cx: &Context<'_>) -> Poll<io::Result<()>> {
+        let mut fabric = self.fabric()?;
+        let end = fabric.end(self.id);
+        if end.phase == Phase::Opening {
+            end.writer = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
+        // If the server has spoken, it was open, whatever has happened since.
+        let error = end.error.filter(|_| end.readable == 0 && !end.peer_has_finished);
+        Poll::Ready(error.map_or(Ok(()), |error| Err(error.into())))
+    }
+
+    /// Fails for a stream that has outlived its run.
+    #[inline]
+    fn fabric(&self) -> io::Result<Fabric<'_>> {
+        let fabric = Fabric::of(&self.world);
+        let exists = fabric.connections.contains(self.id.connection);
+        if exists { Ok(fabric) } else { Err(ErrorKind::NotConnected.into()) }
     }
 
     #[track_caller]
-    fn switch_point(&self) {
-        self.world.switch_point(Access::Write, Some(&self.connection.object), Location::caller());
+    #[inline]
+    fn take_turn(&self) -> io::Result<Fabric<'_>> {
+        self.world.switch_point(Access::Write, Some(&self.object), Location::caller());
+        self.fabric()
+    }
+}
+
+impl Fabric<'_> {
+    /// How many of `count` bytes one call moves on the link that `from` sends on.
+    #[inline]
+    fn shorten(&self, from: EndId, count: usize, action: &'static str) -> usize {
+        if !self.link(from).has_short_io || count < 2 {
+            return count;
+        }
+        let short = [count, 1, count / 2, count - 1][self.draw(action, Odds::Explored(4)) as usize];
+        if short < count {
+            self.record_on(from, action, format_args!(" to {short} of {count} bytes"));
+        }
+        short
+    }
+
+    /// How many of `count` bytes a slow reader may take now.
+    fn pace(&mut self, reader: EndId, count: usize, rate: u64) -> usize {
+        let now = self.world.now();
+        if self.end(reader).next_read > now {
+            return 0;
+        }
+        let count = (count as u64).min(rate.div_ceil(SLOW_READS_A_SECOND));
+        let next_read = now + (count * 1_000_000_000).div_ceil(rate);
+        self.end(reader).next_read = next_read;
+        self.look_again(reader, next_read);
+        count as usize
     }
 }
 
@@ -76,21 +92,30 @@ impl AsyncRead for SimStream {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.switch_point();
-        let pipe = &mut lock(&self.connection.pipes)[self.end];
-        if pipe.bytes.is_empty() && pipe.is_reset {
-            return Poll::Ready(Err(ErrorKind::ConnectionReset.into()));
+        let (mut fabric, id) = (self.take_turn()?, self.id);
+        let end = fabric.end(id);
+        if buffer.remaining() == 0 || (end.readable == 0 && end.peer_has_finished) {
+            return Poll::Ready(Ok(()));
         }
-        if pipe.bytes.is_empty() && !pipe.is_shut && buffer.remaining() > 0 {
-            pipe.reader = Some(cx.waker().clone());
+        if let (0, Some(error)) = (end.readable, end.error) {
+            return Poll::Ready(Err(error.into()));
+        }
+        let mut count = end.readable.min(buffer.remaining());
+        if let Some(rate) = fabric.link(id.peer()).read_rate.filter(|_| count > 0) {
+            count = fabric.pace(id, count, rate);
+        }
+        let count = fabric.shorten(id.peer(), count, "shortens a read");
+        let end = fabric.end(id);
+        if count == 0 {
+            end.reader = Some(cx.waker().clone());
             return Poll::Pending;
         }
-        let count = pipe.bytes.len().min(buffer.remaining());
-        let (front, back) = pipe.bytes.as_slices();
+        let (front, back) = end.inbox.as_slices();
         buffer.put_slice(&front[..count.min(front.len())]);
         buffer.put_slice(&back[..count.saturating_sub(front.len())]);
-        pipe.bytes.drain(..count);
-        pipe.writer.take().into_iter().for_each(Waker::wake);
+        end.inbox.drain(..count);
+        end.readable -= count;
+        wake(&mut fabric.end(id.peer()).writer);
         Poll::Ready(Ok(()))
     }
 }
@@ -109,23 +134,32 @@ impl AsyncWrite for SimStream {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.switch_point();
-        let pipe = &mut lock(&self.connection.pipes)[1 - self.end];
-        if pipe.is_shut || pipe.is_reset {
-            return Poll::Ready(Err(ErrorKind::BrokenPipe.into()));
+        let (mut fabric, id) = (self.take_turn()?, self.id);
+        let (room, end) = (WINDOW - fabric.end(id.peer()).inbox.len(), fabric.end(id));
+        if end.has_finished || end.phase == Phase::Gone {
+            let timed_out = end.error.filter(|error| *error == ErrorKind::TimedOut);
+            return Poll::Ready(Err(timed_out.unwrap_or(ErrorKind::BrokenPipe).into()));
         }
-        if pipe.bytes.len() == WINDOW {
-            pipe.writer = Some(cx.waker().clone());
+        let offered: usize = slices.iter().map(|slice| slice.len()).sum();
+        if offered == 0 {
+            return Poll::Ready(Ok(0));
+        }
+        if room == 0 {
+            end.writer = Some(cx.waker().clone());
             return Poll::Pending;
         }
-        let before = pipe.bytes.len();
-        for slice in slices {
-            pipe.bytes.extend(&slice[..slice.len().min(WINDOW - pipe.bytes.len())]);
+        let count = fabric.shorten(id, offered.min(room), "shortens a write");
+        let inbox = &mut fabric.end(id.peer()).inbox;
+        let goal = inbox.len() + count;
+        slices.iter().for_each(|slice| inbox.extend(&slice[..slice.len().min(goal - inbox.len())]));
+        let resets = fabric.link(id).resets;
+        if resets > 0.0 && fabric.draw("reset", Odds::Chance(resets)) != 0 {
+            fabric.record_on(id, "resets a connection", "");
+            fabric.reset_connection(id);
+        } else {
+            fabric.send(id, Packet::Data(count));
         }
-        // As in TCP, the first write to a closed peer succeeds, and draws the reset.
-        pipe.is_reset = pipe.reader_is_gone;
-        pipe.reader.take().into_iter().for_each(Waker::wake);
-        Poll::Ready(Ok(pipe.bytes.len() - before))
+        Poll::Ready(Ok(count))
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -137,10 +171,12 @@ impl AsyncWrite for SimStream {
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.switch_point();
-        let pipe = &mut lock(&self.connection.pipes)[1 - self.end];
-        pipe.is_shut = true;
-        pipe.wake_both();
+        let mut fabric = self.take_turn()?;
+        let end = fabric.end(self.id);
+        if !std::mem::replace(&mut end.has_finished, true) && end.phase == Phase::Open {
+            wake(&mut end.writer);
+            fabric.send(self.id, Packet::Fin);
+        }
         Poll::Ready(Ok(()))
     }
 }
@@ -157,16 +193,6 @@ impl Stream for SimStream {
 
 impl Drop for SimStream {
     fn drop(&mut self) {
-        let mut pipes = lock(&self.connection.pipes);
-        // As in TCP, closing with bytes unread resets the connection.
-        let has_unread = !pipes[self.end].bytes.is_empty();
-        pipes[self.end].reader_is_gone = true;
-        pipes[self.end].reader = None;
-        pipes[1 - self.end].writer = None;
-        pipes[1 - self.end].is_shut = true;
-        for pipe in pipes.iter_mut() {
-            pipe.is_reset |= has_unread;
-            pipe.wake_both();
-        }
+        Fabric::of(&self.world).disown(self.id, false);
     }
 }

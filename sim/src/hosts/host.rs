@@ -1,0 +1,274 @@
+//! One host, through its pauses, crashes and restarts.
+
+use super::platform::HostPlatform;
+use super::stage::Stage;
+use crate::engine::{Process, World};
+use crate::net::{Fabric, HostId, Names, Site, lock};
+use futures_util::future::{AbortHandle, Abortable, BoxFuture, FutureExt, LocalBoxFuture, Shared};
+use reloop::{Builder, Completion, Context, Error, Reactor, Result};
+use std::fmt;
+use std::net::IpAddr;
+use std::panic::Location;
+use std::sync::{Arc, Mutex};
+
+type Start = Box<dyn Fn(Reactor) -> LocalBoxFuture<'static, Result<()>> + Send + Sync>;
+
+/// A machine with a name, an address and a reactor. A clone is another handle to it.
+///
+/// A fault that does not apply, such as the crash of a host that is down, does nothing.
+#[derive(Clone)]
+pub struct Host(Arc<Inner>);
+
+struct Inner {
+    stage: Stage,
+    id: HostId,
+    name: String,
+    builder: Builder,
+    start: Start,
+    life: Mutex<Life>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Condition {
+    Running,
+    Paused,
+    #[default]
+    Down,
+}
+
+#[derive(Default)]
+struct Life {
+    condition: Condition,
+    process: Process,
+    /// The run is over, which may cut a `start` short.
+    is_closing: bool,
+    /// The root that `start` ran on, and how that ended.
+    main: Option<(Context, Shared<BoxFuture<'static, Result<()>>>)>,
+    /// Those who wait for something that runs in this life.
+    waiters: Vec<AbortHandle>,
+}
+
+impl Host {
+    #[track_caller]
+    pub(super) fn add(stage: &Stage, name: &str, builder: Builder, start: Start) -> Result<Self> {
+        let id = stage.with_names(|names| names.add(name)).map_err(Error::Invalid)?;
+        let name = stage.with_names(|names| names.name(id).to_owned());
+        let (stage, builder, life) = (stage.clone(), builder.name(&name), Mutex::default());
+        let host = Self(Arc::new(Inner { stage, id, name, builder, start, life }));
+        host.boot(false)?;
+        host.0.stage.roster().add(host.clone());
+        Ok(host)
+    }
+
+    /// Its name, in lower case.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The address that its name resolves to.
+    pub fn ip(&self) -> IpAddr {
+        Names::address(self.0.id)
+    }
+
+    /// Whether it has not crashed or been killed since it last started. A paused host is up.
+    pub fn is_up(&self) -> bool {
+        self.condition().0 != Condition::Down
+    }
+
+    /// Completes when its latest `start` has returned. Fails if the host is down, or goes down.
+    pub fn started(&self) -> impl Future<Output = Result<()>> + Send + use<> {
+        let started = lock(&self.0.life).main.as_ref().map(|(_, started)| started.clone());
+        self.while_up(started)
+    }
+
+    /// Runs `work` on the host, on the context of its `start`, and completes with its output.
+    /// Fails if the host is down, or goes down. The work goes on if the future is dropped.
+    #[track_caller]
+    pub fn run<W, F>(&self, work: W) -> impl Future<Output = Result<F::Output>> + Send + use<W, F>
+    where
+        W: FnOnce(Reactor) -> F + Send + 'static,
+        F: Future<Output: Send + 'static> + 'static,
+    {
+        let (main, process) = {
+            let life = lock(&self.0.life);
+            (life.main.as_ref().map(|(context, _)| context.clone()), life.process)
+        };
+        let mut task = None;
+        if let Some(context) = main {
+            let reactor = context.reactor().clone();
+            task = Some(context.launch(|| work(reactor)));
+        }
+        // The launch is a switch point, at which the host may have crashed and restarted.
+        self.while_up(task.filter(|_| self.is_up() && self.condition().1 == process))
+    }
+
+    /// Stops its threads where they are, as a long pause for garbage collection does. Its sockets
+    /// still take connections and bytes, and its timers fire late.
+    #[track_caller]
+    pub fn pause(&self) {
+        let site = Location::caller();
+        self.pause_in(self.0.stage.turn_for_outage(site), site);
+    }
+
+    /// Undoes [`pause`](Self::pause).
+    #[track_caller]
+    pub fn resume(&self) {
+        let site = Location::caller();
+        self.resume_in(self.0.stage.turn_for_outage(site), site);
+    }
+
+    /// Cuts its power. No more of its code runs, not even a destructor, and its peers are told
+    /// nothing. Called by the host itself, this does not return.
+    #[track_caller]
+    pub fn crash(&self) {
+        let site = Location::caller();
+        self.crash_in(self.0.stage.turn_for_outage(site), site);
+    }
+
+    /// As [`crash`](Self::crash), but only the process dies, as by `kill -9`: its connections are
+    /// closed, and new ones are refused.
+    #[track_caller]
+    pub fn kill(&self) {
+        let site = Location::caller();
+        self.kill_in(self.0.stage.turn_for_outage(site), site);
+    }
+
+    /// Runs its `start` again on a new reactor; see [`started`](Self::started). A host that is up
+    /// is killed first, so a host cannot restart itself.
+    #[track_caller]
+    pub fn restart(&self) {
+        let site = Location::caller();
+        let world = self.0.stage.turn_for_outage(site);
+        let is_own = world.lock().own_process() == self.condition().1;
+        assert!(!is_own, "host {:?} cannot restart itself", self.name());
+        self.kill_in(world, site);
+        self.revive(site);
+    }
+
+    pub(super) fn id(&self) -> HostId {
+        self.0.id
+    }
+
+    pub(super) fn condition(&self) -> (Condition, Process) {
+        let life = lock(&self.0.life);
+        (life.condition, life.process)
+    }
+
+    pub(super) fn pause_in(&self, world: &Arc<World>, site: Site) {
+        let (Condition::Running, process) = self.condition() else { return };
+        lock(&self.0.life).condition = Condition::Paused;
+        Fabric::of(world).record("pauses", self.0.name.clone(), site);
+        world.lock().freeze(process, false, world.now());
+        self.stop_if_own(world, process, site);
+    }
+
+    fn resume_in(&self, world: &Arc<World>, site: Site) {
+        let (Condition::Paused, process) = self.condition() else { return };
+        lock(&self.0.life).condition = Condition::Running;
+        Fabric::of(world).record("resumes", self.0.name.clone(), site);
+        world.lock().thaw(process, world.now());
+    }
+
+    pub(super) fn crash_in(&self, world: &Arc<World>, site: Site) {
+        self.go_down(world, "crashes", site, |fabric| fabric.power_off(self.0.id));
+    }
+
+    pub(super) fn kill_in(&self, world: &Arc<World>, site: Site) {
+        self.go_down(world, "kills", site, |fabric| fabric.close_sockets(self.0.id));
+    }
+
+    fn go_down(
+        &self,
+        world: &Arc<World>,
+        action: &'static str,
+        site: Site,
+        end_sockets: impl FnOnce(&mut Fabric),
+    ) {
+        let (Condition::Running | Condition::Paused, process) = self.condition() else { return };
+        let life = std::mem::replace(&mut *lock(&self.0.life), Life { process, ..Life::default() });
+        Fabric::of(world).record(action, self.0.name.clone(), site);
+        world.lock().freeze(process, true, world.now());
+        end_sockets(&mut Fabric::of(world));
+        life.waiters.iter().for_each(AbortHandle::abort);
+        drop(life);
+        self.stop_if_own(world, process, site);
+    }
+
+    fn stop_if_own(&self, world: &World, process: Process, site: Site) {
+        if world.lock().own_process() == process {
+            self.0.stage.turn(site);
+        }
+    }
+
+    /// Resumes or restarts it, whichever it needs.
+    pub(super) fn revive(&self, site: Site) {
+        let Stage::Simulated(world) = &self.0.stage else { return };
+        self.resume_in(world, site);
+        if !self.is_up() {
+            Fabric::of(world).record("restarts", self.0.name.clone(), site);
+            Fabric::of(world).power_on(self.0.id);
+            self.boot(true).unwrap_or_else(|error| self.fail_to_restart(&error));
+        }
+    }
+
+    fn fail_to_restart(&self, error: &Error) {
+        panic!("host {:?} could not start again: {error}", self.name());
+    }
+
+    #[track_caller]
+    fn boot(&self, is_restart: bool) -> Result<()> {
+        let platform = HostPlatform::new(&self.0.stage, self.0.id);
+        let process = platform.process;
+        *lock(&self.0.life) = Life { condition: Condition::Running, process, ..Life::default() };
+        let reactor = reloop::platform::build_on(self.0.builder.clone(), Arc::new(platform))?;
+        let (context, host) = (reactor.new_context(), self.clone());
+        let started = context.launch(move || async move {
+            let outcome = (host.0.start)(reactor).await;
+            outcome.inspect_err(|error| {
+                if is_restart && !lock(&host.0.life).is_closing {
+                    host.fail_to_restart(error);
+                }
+            })
+        });
+        let started = async { started.await? }.boxed().shared();
+        let mut life = lock(&self.0.life);
+        if life.process == process && life.condition != Condition::Down {
+            life.main = Some((context, started));
+        }
+        Ok(())
+    }
+
+    fn while_up<T, F>(&self, work: Option<F>) -> impl Future<Output = Result<T>> + use<T, F>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let (waiter, registration) = AbortHandle::new_pair();
+        lock(&self.0.life).waiters.push(waiter);
+        let host = self.clone();
+        async move {
+            let down = || Error::other(format!("host {:?} is down", host.name()));
+            Abortable::new(async { work.ok_or_else(down)?.await }, registration)
+                .await
+                .map_err(|_| down())?
+        }
+    }
+
+    pub(super) fn close(&self) -> Option<Completion<()>> {
+        let mut life = lock(&self.0.life);
+        life.is_closing = true;
+        let main = life.main.as_ref().filter(|_| life.condition == Condition::Running);
+        let reactor = main?.0.reactor().clone();
+        drop(life);
+        Some(reactor.close())
+    }
+
+    pub(super) fn forget(&self) {
+        let _life = std::mem::take(&mut *lock(&self.0.life));
+    }
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Host").field(&self.name()).field(&self.condition().0).finish()
+    }
+}

@@ -1,0 +1,175 @@
+//! Several hosts in one scenario, each with its own reactor, and faults between them.
+//!
+//! ```
+//! use reloop::{net, time};
+//! use reloop_sim::{Sim, hosts::Network};
+//! use std::time::Duration;
+//! use tokio::io::{AsyncReadExt, AsyncWriteExt};
+//!
+//! Sim::new().native(false).run(async |_| {
+//!     let network = Network::current();
+//!     let start = async |_| {
+//!         net::listen("db:5432", async |mut stream| Ok(stream.write_u8(42).await?)).await?;
+//!         Ok(())
+//!     };
+//!     network.host("db", start).await?;
+//!
+//!     network.between("test", "db").partition();
+//!     assert!(time::timeout(Duration::from_secs(5), net::connect("db:5432")).await.is_err());
+//!     network.heal();
+//!     assert_eq!(net::connect("db:5432").await?.read_u8().await?, 42);
+//!     reloop::Result::<_>::Ok(())
+//! });
+//! ```
+
+mod host;
+mod links;
+mod loopback;
+mod platform;
+mod seeded;
+mod stage;
+
+pub use host::Host;
+pub use links::Links;
+pub(crate) use loopback::Loopback;
+pub use seeded::{Fault, Faults};
+pub(crate) use stage::{Roster, close_all};
+
+use crate::net::{Fabric, HostId, Selection};
+use reloop::{Builder, Reactor, Result, Task};
+use stage::Stage;
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::panic::Location;
+use std::time::Duration;
+
+/// The hosts of the current run, and the links between them. The test's body is on host `test`.
+///
+/// Natively, hosts are reactors with real sockets on loopback. Delays and seeded faults then do
+/// nothing, and a scripted outage fails the run.
+///
+/// # Panics
+/// Each method that takes the name of a host panics if there is none of that name.
+#[derive(Clone)]
+pub struct Network(Stage);
+
+impl Network {
+    /// That of the scenario that is running.
+    ///
+    /// # Panics
+    /// Outside a scenario.
+    #[track_caller]
+    pub fn current() -> Self {
+        Self(Stage::current().expect("`Network::current` must be called inside a scenario"))
+    }
+
+    /// Sets the one-way latency of a healthy link, to which [`heal`](Self::heal) returns: 1 ms by
+    /// default. Each packet draws its own from the range.
+    #[track_caller]
+    pub fn normal_latency(&self, latency: RangeInclusive<Duration>) {
+        let latency = links::latency_of(latency);
+        if let Some(world) = self.0.turn(Location::caller()) {
+            Fabric::of(world).set_normal_latency(latency);
+        }
+    }
+
+    /// Adds a host, whose reactor has the scenario's settings, and completes when it has started.
+    ///
+    /// `start` runs on the host's first loop, now and at each restart. It should set up servers
+    /// and tasks, and return. Its `Err` comes back here; after a restart it fails the run.
+    #[track_caller]
+    pub fn host<S, F>(&self, name: &str, start: S) -> impl Future<Output = Result<Host>> + use<S, F>
+    where
+        S: Fn(Reactor) -> F + Send + Sync + 'static,
+        F: Future<Output = Result<()>> + 'static,
+    {
+        self.host_with(name, self.0.config().reactor.clone(), start)
+    }
+
+    /// As [`host`](Self::host), with other settings for its reactor.
+    #[track_caller]
+    pub fn host_with<S, F>(
+        &self,
+        name: &str,
+        reactor: Builder,
+        start: S,
+    ) -> impl Future<Output = Result<Host>> + use<S, F>
+    where
+        S: Fn(Reactor) -> F + Send + Sync + 'static,
+        F: Future<Output = Result<()>> + 'static,
+    {
+        let host =
+            Host::add(&self.0, name, reactor, Box::new(move |reactor| Box::pin(start(reactor))));
+        async move {
+            let host = host?;
+            host.started().await?;
+            Ok(host)
+        }
+    }
+
+    /// The links between two hosts, in both directions.
+    #[track_caller]
+    pub fn between(&self, a: &str, b: &str) -> Links {
+        let (a, b) = self.pair(a, b);
+        self.links(Selection::Between(a, b))
+    }
+
+    /// The link that carries what `from` sends to `to`.
+    #[track_caller]
+    pub fn one_way(&self, from: &str, to: &str) -> Links {
+        let (from, to) = self.pair(from, to);
+        self.links(Selection::OneWay(from, to))
+    }
+
+    /// The links between a host and all others, even those that are added later.
+    #[track_caller]
+    pub fn around(&self, host: &str) -> Links {
+        self.links(Selection::Around(self.0.find(host)))
+    }
+
+    /// The links between all hosts, even those that are added later.
+    pub fn everywhere(&self) -> Links {
+        self.links(Selection::Everywhere)
+    }
+
+    /// Lets the seed inject `faults` for `duration`, or until [`heal`](Self::heal). The task ends
+    /// when they are all undone, and need not be awaited.
+    ///
+    /// # Panics
+    /// If the caller is on no context.
+    #[track_caller]
+    pub fn inject(&self, faults: Faults, duration: Duration) -> Task<()> {
+        seeded::inject(&self.0, faults, duration, Location::caller())
+    }
+
+    /// Ends the seeded faults, undoes every fault of the links, resumes the paused hosts and
+    /// restarts those that are down. Connections that have failed stay so.
+    #[track_caller]
+    pub fn heal(&self) {
+        let site = Location::caller();
+        let world = self.0.turn(site);
+        self.0.roster().end_seeded_faults();
+        let Some(world) = world else { return };
+        Fabric::of(world).heal(site);
+        self.0.roster().hosts().iter().for_each(|host| host.revive(site));
+    }
+
+    #[track_caller]
+    fn pair(&self, a: &str, b: &str) -> (HostId, HostId) {
+        let pair = (self.0.find(a), self.0.find(b));
+        assert!(pair.0 != pair.1, "a link joins two hosts, and both of these are {a:?}");
+        pair
+    }
+
+    fn links(&self, selection: Selection) -> Links {
+        Links { stage: self.0.clone(), selection }
+    }
+}
+
+impl fmt::Debug for Network {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.with_names(|names| {
+            f.debug_tuple("Network").field(&Vec::from_iter(names.all())).finish()
+        })
+    }
+}
