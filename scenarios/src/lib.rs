@@ -15,3 +15,10 @@ mod scenario;
 
 pub use catalogue::{all, find};
 pub use scenario::{Kind, Scenario};
+
+/// The pages of `docs/` whose code is tested.
+#[cfg(doctest)]
+mod docs {
+    #[doc = include_str!("../../docs/runtime.md")]
+    mod runtime {}
+}

@@ -1,33 +1,32 @@
 //! `blocked-loop`.
 
 use crate::rules::{At, Verdict};
-use crate::{Kind, Site, ThreadId, ThreadKind, Trace};
+use crate::{Kind, ThreadId, ThreadKind, Trace};
 use std::time::Duration;
 
-struct Running<'a> {
+struct Running {
     thread: ThreadId,
     entered: usize,
-    site: &'a Site,
     /// When it began, moved on by each stall: the scheduler's delays are not the handler's fault.
     since: u64,
 }
 
-pub(super) struct BlockedLoops<'a> {
+pub(super) struct BlockedLoops {
     budget: Duration,
-    running: Vec<Running<'a>>,
+    running: Vec<Running>,
 }
 
-impl<'a> BlockedLoops<'a> {
+impl BlockedLoops {
     pub(super) fn new(budget: Duration) -> Self {
         Self { budget, running: Vec::new() }
     }
 
     #[inline]
-    pub(super) fn observe(&mut self, at: At<'a>) -> Verdict {
+    pub(super) fn observe(&mut self, at: At) -> Verdict {
         let thread = at.event.thread;
         match &at.event.kind {
-            Kind::Entered { site, .. } if at.trace.thread(thread).kind == ThreadKind::EventLoop => {
-                self.running.push(Running { thread, entered: at.index, site, since: at.event.at });
+            Kind::Entered { .. } if at.trace.thread(thread).kind == ThreadKind::EventLoop => {
+                self.running.push(Running { thread, entered: at.index, since: at.event.at });
             }
             Kind::Stalled { duration } => {
                 self.running.iter_mut().for_each(|one| one.since += duration)
@@ -53,10 +52,9 @@ impl<'a> BlockedLoops<'a> {
         if held < self.budget || held.is_zero() {
             return Ok(());
         }
-        let (name, site, budget) =
-            (&at.trace.thread(handler.thread).name, handler.site, self.budget);
+        let (name, budget) = (&at.trace.thread(handler.thread).name, self.budget);
         let text = format!(
-            "the handler from {site} held {name} for {held:?}, and the budget is {budget:?}; \
+            "a handler held {name} for {held:?}, and the budget is {budget:?}; \
              move the work to `execute_blocking`"
         );
         at.broke("blocked-loop", Some(handler.entered), text)

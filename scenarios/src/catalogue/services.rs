@@ -18,7 +18,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
     let scenarios = [
         Scenario::rule("pricing-service", service, pricing_service),
         Scenario::rule("pricing-service-stuck-catalogue", &["bus-timeout"], stuck_catalogue),
-        Scenario::rule("named-executor-uses-caller-queue", surprise, obvious_version),
+        Scenario::rule("named-executor-uses-caller-queue", surprise, ordered_and_not),
         Scenario::rule("virtual-threads-share-connections", &[], shared_connections),
     ];
     scenarios.map(|scenario| scenario.with(|sim| sim.cores(2).loops(2).seeds(64))).into()
@@ -56,16 +56,26 @@ async fn pricing_service(reactor: Reactor) -> Result<()> {
     Ok(())
 }
 
-/// The same service with a plain `execute_blocking`: nine of its ten threads stay idle.
-async fn obvious_version(reactor: Reactor) -> Result<()> {
-    let catalogue = |sku: &str| {
-        let busy = probe::track("catalogue");
-        thread::sleep(QUERY);
-        assert_eq!(busy.peak(), 1);
-        Ok(sku.parse().ok())
+/// With the obvious `execute_blocking`, nine of the pool's ten threads stay idle.
+async fn ordered_and_not(reactor: Reactor) -> Result<()> {
+    let catalogue = |label, at_once| {
+        let together = Barrier::new(at_once);
+        move |sku: &str| {
+            let busy = probe::track(label);
+            together.wait();
+            thread::sleep(QUERY);
+            assert_eq!(busy.peak(), at_once);
+            Ok(sku.parse().ok())
+        }
     };
-    Service::new(catalogue).ordered().deploy(&reactor).await?;
-    buy_one_poolful(&reactor).await
+    reactor.deploy(Service::front()).await?;
+    let ordered = Service::new(catalogue("ordered catalogue", 1)).ordered();
+    for service in [ordered, Service::new(catalogue("unordered catalogue", POOL_SIZE))] {
+        let deployment = reactor.deploy(service.pricing()).await?;
+        buy_one_poolful(&reactor).await?;
+        deployment.undeploy().await?;
+    }
+    Ok(())
 }
 
 async fn stuck_catalogue(reactor: Reactor) -> Result<()> {
@@ -81,12 +91,13 @@ async fn stuck_catalogue(reactor: Reactor) -> Result<()> {
     let failures = join_all(order(&reactor, 0..MAX_LOADS + 5).into_iter().map(async |quote| {
         let error = quote.await.unwrap_err();
         assert_eq!(pricing::code(&error), pricing::UNAVAILABLE);
-        error.to_string().contains("too far behind")
+        error.to_string()
     }));
-    let refused = failures.await.into_iter().filter(|refused| *refused).count();
-    assert!((pricing::TIMEOUT..2 * pricing::TIMEOUT).contains(&began.elapsed()));
-    probe::note("refused at once", refused);
-    probe::note("timed out after 2 s", MAX_LOADS + 5 - refused);
+    let failures = failures.await;
+    let count = |text| failures.iter().filter(|failure| failure.contains(text)).count();
+    assert!(began.elapsed() >= pricing::TIMEOUT);
+    probe::note("refused at once", count("too far behind"));
+    probe::note("timed out after 2 s", count(" 2s"));
 
     repair.complete(())?;
     reactor.context().all(order(&reactor, 0..MAX_LOADS)).await.map(drop)

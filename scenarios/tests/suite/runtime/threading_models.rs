@@ -46,6 +46,14 @@ async fn a_worker_verticle_runs_on_its_named_pool(reactor: Reactor) -> Result<()
     reactor.deploy(script.plan(Model::Worker).worker_pool("db", 1)).await.map(drop)
 }
 
+#[reloop_sim::test(seeds = 8)]
+async fn sockets_are_refused_off_the_loop(reactor: Reactor) -> Result<()> {
+    let (_, root) = Script::idle().deploy(&reactor, Model::Worker).await?;
+    let connected = root.spawn(async { reloop::net::connect("127.0.0.1:0").await.map(drop) });
+    assert_fails(connected.await?, "`connect` must be called on its context's event loop");
+    Ok(())
+}
+
 /// Also `await-releases-queue`, without which the releaser could not run.
 #[reloop_sim::test(cores = 2)]
 async fn await_resumes_first(reactor: Reactor) -> Result<()> {

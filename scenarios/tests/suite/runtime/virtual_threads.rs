@@ -56,6 +56,17 @@ async fn a_sleep_suspends_and_a_computation_pins() -> Result<()> {
     Ok(())
 }
 
+#[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn a_std_lock_held_across_a_suspension_deadlocks_the_carrier() {
+    let failure = reloop_sim::Sim::new().ignore_variables().shrink_limit(ms(0)).try_run(|_| {
+        let lock = Arc::new(Mutex::new(()));
+        let hold = move || lock.lock().map(|_held| thread::sleep(ms(50))).unwrap();
+        here().all([hold.clone(), hold].map(|hold| here().execute_virtual(hold))).map(drop)
+    });
+    assert_eq!(failure.unwrap_err().kind(), reloop_sim::FailureKind::Deadlock);
+}
+
 #[reloop_sim::test(reactor = |builder| builder.max_virtual_threads(1), expect_panic = "planted")]
 async fn one_too_many_is_refused_and_a_panic_frees_its_stack() -> Result<()> {
     let (gate, held) = Gate::new();
