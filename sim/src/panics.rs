@@ -52,7 +52,10 @@ fn would_abort(info: &PanicHookInfo) -> bool {
 /// `None` if the scenario expects this panic.
 fn cause(info: &PanicHookInfo, config: &Config, with_stack: bool) -> Option<Cause> {
     let message = message(info);
-    if config.expected_panics.iter().any(|expected| message.contains(expected)) {
+    // A failed `assert_eq!` about the expected panic quotes its text.
+    let is_assertion = |text: &str| text.starts_with("assertion");
+    let is_meant = |expected: &&String| is_assertion(expected) || !is_assertion(message);
+    if config.expected_panics.iter().filter(is_meant).any(|expected| message.contains(expected)) {
         return None;
     }
     let site = info.location().map_or("?".into(), |at| format!("{}:{}", at.file(), at.line()));

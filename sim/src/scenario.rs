@@ -84,7 +84,10 @@ impl Scenario {
             });
             match task.into_completion().wait() {
                 Ok(()) => {}
-                Err(reloop::Error::Panicked(_)) => report(Ok("panicked".into())),
+                Err(reloop::Error::Panicked(text)) => {
+                    let why = "a panic ended the body, so the rest of its checks did not run";
+                    report(Err(Cause::new(FailureKind::Panic, why).with(text.lines())));
+                }
                 Err(error) => report(Err(Cause::returned(format!("it was cut short: {error}")))),
             }
             let closing = reactor.close();

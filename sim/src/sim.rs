@@ -135,7 +135,7 @@ impl Sim {
     }
 
     /// Lets a panic whose message contains `text` pass. Any other panic fails the run, even one
-    /// that is caught.
+    /// that is caught. So does one that ends the body, and a failed assertion that only quotes `text`.
     pub fn expect_panic(mut self, text: impl Into<String>) -> Self {
         self.config.expected_panics.push(text.into());
         self

@@ -122,3 +122,13 @@ fn each_classic_failure_can_be_allowed() {
         bug.run(sim.allow(hazard)).unwrap();
     }
 }
+
+#[test]
+fn an_expected_panic_hides_no_failed_check() {
+    let sim = || sim().seeds(1).expect_panic("planted");
+    assert!(judge(sim(), || here().run_on_context(|| panic!("planted"))).is_none());
+    assert!(
+        judge(sim(), || here().run_on_context(|| assert_eq!(thread_name(), "planted"))).is_some()
+    );
+    assert!(judge(sim(), || assert_fails(planted::<()>(), "another text")).is_some());
+}
