@@ -8,7 +8,7 @@ pub(crate) enum Stream {
     Schedule,
     Choices,
     User,
-    Shrink,
+    Nearby,
     /// One for each request to the system's generator.
     System(u64),
 }
@@ -26,7 +26,7 @@ impl Random {
             Stream::Schedule => 0,
             Stream::Choices => 1,
             Stream::User => 2,
-            Stream::Shrink => 3,
+            Stream::Nearby => 3,
             Stream::System(request) => request | 1 << 63,
         };
         Self { seed, stream, generator: None }
@@ -62,6 +62,19 @@ impl Random {
 
     pub(crate) fn one_of<T: Copy>(&mut self, options: &[T]) -> T {
         options[self.below(options.len())]
+    }
+
+    /// `None` if nothing has any weight.
+    pub(crate) fn weighted<'a, T>(
+        &mut self,
+        options: &'a [T],
+        weight: impl Fn(&T) -> usize,
+    ) -> Option<&'a T> {
+        let (lot, mut sum) = (self.below(options.iter().map(&weight).sum()), 0);
+        options.iter().find(|option| {
+            sum += weight(option);
+            sum > lot
+        })
     }
 }
 

@@ -2,11 +2,13 @@
 
 mod blocking;
 mod classic_failures;
+mod classic_races;
 mod connections;
 mod contexts;
 mod lab_background;
 mod lab_http;
 mod ordinary_rust;
+mod reported;
 mod services;
 
 use crate::Scenario;
@@ -22,6 +24,8 @@ pub fn all() -> Vec<Scenario> {
     all.extend(ordinary_rust::scenarios());
     all.extend(services::scenarios());
     all.extend(classic_failures::scenarios());
+    all.extend(classic_races::scenarios());
+    all.extend(reported::scenarios());
     all
 }
 

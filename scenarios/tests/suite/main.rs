@@ -8,3 +8,4 @@ mod network;
 mod runtime;
 mod support;
 mod timelines;
+mod unseen_races;

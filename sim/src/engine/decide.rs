@@ -1,11 +1,14 @@
 //! Who runs next.
 
+use super::explain::Explanation;
 use super::ready::Ready;
 use super::state::{Phase, State, Status};
 use super::{Guide, Plan};
 use crate::failure::hang;
 use crate::random::{mix, mix_text};
+use crate::search::class::Grain;
 use crate::search::history::History;
+use crate::search::order::Order;
 use crate::search::portfolio::Portfolio;
 use crate::search::script::{Move, Script};
 use crate::search::{CLOCK, Candidate, Op, Point, Strategy, View};
@@ -37,6 +40,7 @@ pub(super) enum Next {
 
 pub(super) struct Scheduler {
     strategy: Box<dyn Strategy>,
+    grain: Grain,
     ready: Ready,
     /// The thread that ran last, if it wants to go on. It is not in `ready`.
     contender: Option<Candidate>,
@@ -53,20 +57,22 @@ pub(super) struct Scheduler {
     history: Option<History>,
     pub(super) hash: u64,
     /// Only when the run is being explained.
-    pub(super) moves: Option<Vec<Move>>,
+    pub(super) explanation: Option<Explanation>,
 }
 
 impl Scheduler {
     pub(super) fn new(plan: &Plan) -> Self {
         let strategy: Box<dyn Strategy> = match &plan.guide {
-            Guide::Seed => Box::new(Portfolio::new(plan.seed)),
+            Guide::Seed => Box::new(Portfolio::new(plan.seed, plan.profile().get())),
             Guide::Script(moves) => Box::new(Script::new(moves)),
+            Guide::Order(stretches, moves) => Box::new(Order::new(stretches, moves)),
             Guide::Explorer(explorer) => {
                 explorer.rewind();
                 Box::new(explorer.clone())
             }
         };
         Self {
+            grain: strategy.grain(),
             strategy,
             ready: Ready::default(),
             contender: None,
@@ -81,7 +87,7 @@ impl Scheduler {
             choices_made: FxHashMap::default(),
             history: matches!(plan.guide, Guide::Explorer(_)).then(History::default),
             hash: 0,
-            moves: plan.explain.then(Vec::new),
+            explanation: plan.explain.then(Explanation::default),
         }
     }
 
@@ -105,21 +111,37 @@ impl State {
     pub(super) fn give_way(&mut self, me: ThreadId, op: Option<Op>, now: u64) -> Next {
         self.scheduler.steps += 1;
         self.scheduler.last = me;
-        let since = self.scheduler.steps;
         let thread = &mut self.threads[me.0 as usize];
         thread.points += 1;
         self.signs.switched_inside_task |= thread.in_task;
+        if let Some(explanation) = &mut self.scheduler.explanation {
+            explanation.note_actor(me, op.is_some(), &self.recording);
+        }
+        if op.is_none() && matches!(thread.status, Status::Done) {
+            // Another thread can ask whether this one has ended.
+            self.scheduler.history.iter_mut().for_each(|history| history.touch(me, 0, false));
+        }
         if let Some(op) = op {
             thread.spin = match op.access {
                 Access::Post => 0,
                 Access::Yield => thread.spin + YIELD_WEIGHT,
                 _ => thread.spin + 1,
             };
-            let candidate = Candidate { thread: me, op, since };
-            thread.status = Status::Ready(candidate);
-            self.scheduler.contender = (!thread.is_frozen).then_some(candidate);
+            let is_frozen = thread.is_frozen;
+            self.scheduler.contender = Some(self.nominate(me, op)).filter(|_| !is_frozen);
         }
         self.decide(now)
+    }
+
+    /// Marks a thread as ready to do `op`.
+    #[inline]
+    pub(super) fn nominate(&mut self, id: ThreadId, op: Op) -> Candidate {
+        let thread = &mut self.threads[id.0 as usize];
+        let (class, since) = (thread.trail.extend(op, self.scheduler.grain), self.scheduler.steps);
+        let candidate =
+            Candidate { thread: id, position: thread.trail.position(), op, since, class };
+        thread.status = Status::Ready(candidate);
+        candidate
     }
 
     #[inline]
@@ -195,7 +217,8 @@ impl State {
         }
         if scheduler.stall_offer.1 && self.phase == Phase::Running {
             let op = Op { access: Access::Resume, object: 0, site: Location::caller() };
-            scheduler.candidates.push(Candidate { thread: CLOCK, op, since: deadline });
+            let (since, class) = (deadline, deadline);
+            scheduler.candidates.push(Candidate { thread: CLOCK, position: 0, op, since, class });
         }
     }
 
@@ -211,19 +234,13 @@ impl State {
             body_has_ended: self.phase > Phase::Running,
         };
         let pick = scheduler.candidates[scheduler.strategy.pick(&view)];
-        let (forced, goes_on) = (view.would_preempt(), can_continue && pick.thread == last);
-        if let Some(moves) = &mut scheduler.moves {
+        let goes_on = can_continue && pick.thread == last;
+        if let Some(explanation) = &mut scheduler.explanation {
             // The strategy may have seen only a sample, and a script will see all.
             let mut all = Vec::from_iter(scheduler.contender.filter(|_| can_continue));
             scheduler.ready.gather(&self.locks, None, &mut all);
             view.candidates = &all;
-            if all[view.calm_pick()].thread != pick.thread {
-                moves.push(Move::Run { point: view.point, thread: pick.thread, forced });
-            }
-            if forced && !goes_on && pick.thread != CLOCK {
-                let preempted = Kind::Preempted { next: pick.thread, site: all[0].op.site.into() };
-                self.recording.push(now, last, preempted);
-            }
+            explanation.decided(&view, &pick, now, &mut self.recording);
         }
         // Only a rival thread counts: whether the clock is offered depends on the strategy.
         if scheduler.candidates[1].thread != CLOCK && pick.thread != CLOCK {
@@ -249,13 +266,8 @@ impl State {
         if let Some(history) = &mut scheduler.history {
             history.step(pick.thread, self.recording.trace.thread(pick.thread).kind, pick.op);
         }
-        if scheduler.moves.is_some() {
-            let Op { access, object, site } = pick.op;
-            self.recording.push(
-                now,
-                pick.thread,
-                Kind::Stepped { access, object, site: site.into() },
-            );
+        if let Some(explanation) = &mut scheduler.explanation {
+            explanation.gave_turn(&pick, now, &mut self.recording);
         }
         self.thread(pick.thread).status = Status::Running;
         self.current = Some(pick.thread);
@@ -279,8 +291,8 @@ impl State {
         let value = scheduler.strategy.choose(label, nth, odds);
         if value != 0 {
             scheduler.hash = mix_text(mix(scheduler.hash ^ u64::from(nth), value), label);
-            if let Some(moves) = &mut scheduler.moves {
-                moves.push(Move::Choose { label: label.into(), nth, value });
+            if let Some(explanation) = &mut scheduler.explanation {
+                explanation.moves.push(Move::Choose { label: label.into(), nth, value });
             }
         }
         self.note_effect(value);
@@ -289,9 +301,16 @@ impl State {
 
     /// An operation that passed with no decision still orders what the exhaustive search sees.
     #[inline]
-    pub(super) fn note_silent_step(&mut self, me: ThreadId, op: Op) {
+    pub(super) fn note_silent_step(&mut self, me: ThreadId, op: Op, now: u64) {
         if let Some(history) = &mut self.scheduler.history {
             history.touch(me, op.object, true);
+        }
+        if let Some(explanation) = &mut self.scheduler.explanation
+            && self.phase < Phase::Stopped
+            && self.locks.holders(op.object).iter().any(|holder| holder.thread == me)
+        {
+            explanation.note_actor(me, true, &self.recording);
+            explanation.stepped(me, op, now, &mut self.recording);
         }
     }
 }

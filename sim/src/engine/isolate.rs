@@ -4,9 +4,11 @@
 //! run before.
 
 use super::state::State;
-use super::{Engine, Plan, Run, World, driver, os_threads};
+use super::{Engine, Guide, Plan, Run, World, driver, os_threads};
 use crate::failure::{Cause, FailureKind};
 use crate::random::{mix, mix_text};
+use crate::search::profile::{PROFILED_SEED, Profile};
+use crate::search::recipe::needs_profile;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
 use std::time::Duration;
@@ -42,6 +44,10 @@ pub(crate) fn run(plan: &Plan) -> Run {
 
 fn once(plan: &Plan) -> Run {
     crate::panics::install_hook();
+    if matches!(plan.guide, Guide::Seed) && needs_profile(plan.seed) {
+        let profiled = || Plan { seed: PROFILED_SEED, explain: true, ..plan.clone() };
+        plan.profile().get_or_init(|| Profile::of(&run(&profiled()).turns));
+    }
     let world = World::new(plan.clone());
     let owner = world.clone();
     let spawned = thread::Builder::new().name("reloop-sim".into()).spawn(move || {
@@ -95,6 +101,7 @@ impl State {
         let verdict = Cause::judge(&trace, &plan.config.hazard_limits(), verdict);
         let ending = verdict.as_ref().unwrap_or_else(|cause| &cause.signature);
         let digest = mix_text(mix(trace.digest(), self.scheduler.hash), ending);
+        let explanation = self.scheduler.explanation.take().unwrap_or_default();
         let mut signs = self.signs;
         signs.tasks_could_overlap = self.recording.tasks_could_overlap;
         signs.disturbed |= self.has_mutex_waiter();
@@ -105,7 +112,8 @@ impl State {
             verdict,
             schedule: self.scheduler.hash,
             digest,
-            moves: self.scheduler.moves.take().unwrap_or_default(),
+            moves: explanation.moves,
+            turns: explanation.turns,
             steps: self.scheduler.steps,
             signs,
         }

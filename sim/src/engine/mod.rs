@@ -4,6 +4,7 @@ mod clock;
 mod coroutines;
 mod decide;
 mod driver;
+mod explain;
 mod freeze;
 pub(crate) mod here;
 mod isolate;
@@ -25,10 +26,13 @@ pub(crate) use world::World;
 use crate::config::Config;
 use crate::failure::Cause;
 use crate::scenario::Scenario;
+use crate::search::Candidate;
 use crate::search::exhaustive::Explorer;
+use crate::search::order::Stretch;
+use crate::search::profile::Profile;
 use crate::search::script::Move;
 use reloop_model::Trace;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 /// What simulated threads are made of, from the fastest to the most faithful.
@@ -48,6 +52,8 @@ pub(crate) enum Engine {
 pub(crate) enum Guide {
     Seed,
     Script(Arc<[Move]>),
+    /// Only the choices are taken from the moves.
+    Order(Arc<[Stretch]>, Arc<[Move]>),
     Explorer(Explorer),
 }
 
@@ -63,6 +69,14 @@ pub(crate) struct Plan {
     pub(crate) explain: bool,
     /// How long a wait for a std mutex first waits in real time, in case its holder is outside.
     pub(crate) patience: Duration,
+    /// By engine. Each is made when the first seed needs it.
+    pub(crate) profiles: Arc<[OnceLock<Profile>; 3]>,
+}
+
+impl Plan {
+    fn profile(&self) -> &OnceLock<Profile> {
+        &self.profiles[self.engine as usize]
+    }
 }
 
 /// What came of a plan.
@@ -76,6 +90,8 @@ pub(crate) struct Run {
     /// A hash of the trace, the schedule and the verdict.
     pub(crate) digest: u64,
     pub(crate) moves: Vec<Move>,
+    /// Every step and stall, if the run was explained.
+    pub(crate) turns: Vec<Candidate>,
     pub(crate) steps: u64,
     pub(crate) virtual_time: Duration,
     pub(crate) signs: Signs,

@@ -4,8 +4,9 @@
 //! of each of a few groups, so that its cost does not grow with the number of threads.
 
 use super::locks::Locks;
+use crate::random::mix;
 use crate::search::Candidate;
-use reloop_model::ThreadId;
+use reloop_model::{Access, ThreadId};
 use rustc_hash::FxHashMap;
 
 const LISTED: usize = 8;
@@ -19,6 +20,12 @@ pub(super) struct Ready {
     group_of_class: FxHashMap<u64, usize>,
     /// By thread: its place in its group.
     places: Vec<u32>,
+}
+
+/// The threads of a group can all run, or none can.
+fn group_key(candidate: &Candidate) -> u64 {
+    let is_lock = matches!(candidate.op.access, Access::Lock | Access::LockShared);
+    mix(candidate.class, if is_lock { candidate.op.object.into() } else { 0 })
 }
 
 impl Ready {
@@ -36,7 +43,7 @@ impl Ready {
         if self.listed.len() < LISTED {
             return self.listed.push(candidate);
         }
-        let class = candidate.op.class();
+        let class = group_key(&candidate);
         let group = *self.group_of_class.entry(class).or_insert_with(|| {
             self.groups.push((class, Vec::new()));
             self.groups.len() - 1
@@ -56,7 +63,7 @@ impl Ready {
             self.listed.swap_remove(place);
             return;
         }
-        let class = candidate.op.class();
+        let class = group_key(candidate);
         let group = self.group_of_class[&class];
         let (members, place) =
             (&mut self.groups[group].1, self.places[candidate.thread.0 as usize]);

@@ -10,6 +10,7 @@ use crate::capture::Word;
 use crate::failure::{Cause, hang};
 use crate::random::{Random, Stream, mix};
 use crate::recording::Recording;
+use crate::search::class::Trail;
 use crate::search::{Candidate, Op};
 use reloop::platform::{ThreadBody, Wait};
 use reloop_model::{Access, Kind, ThreadId, ThreadInfo};
@@ -55,6 +56,7 @@ pub(crate) struct SimThread {
     pub(super) points: u32,
     /// Its switch points since it last waited or handed out work.
     pub(super) spin: u32,
+    pub(super) trail: Trail,
     pub(super) in_task: bool,
     pub(super) unwinding: bool,
     /// How often it has asked for something since the run stopped.
@@ -195,9 +197,7 @@ impl State {
     }
 
     fn make_ready(&mut self, id: ThreadId, access: Access, site: &'static Location<'static>) {
-        let op = Op { access, object: 0, site };
-        let candidate = Candidate { thread: id, op, since: self.scheduler.steps };
-        self.thread(id).status = Status::Ready(candidate);
+        let candidate = self.nominate(id, Op { access, object: 0, site });
         if self.thread(id).is_frozen {
             return;
         }

@@ -138,7 +138,7 @@ impl World {
             let next = state.give_way(me, Some(op), self.now());
             state = self.follow(state, me, next);
         } else if !needs_decision {
-            state.note_silent_step(me, op);
+            state.note_silent_step(me, op, self.now());
         }
         // A guard's drop is no place to unwind from, so that waits for the next call.
         if state.has_stopped() && access != Access::Unlock {

@@ -2,6 +2,7 @@
 
 use super::timeline;
 use reloop_model::{Kind, Limits, Trace, Violation};
+use std::collections::BTreeSet;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -44,6 +45,8 @@ pub(crate) struct Cause {
     pub(crate) details: Vec<String>,
     /// Equal for two runs that fail in the same way.
     pub(crate) signature: String,
+    /// For a deadlock, where the threads of its cycle wait. Shrinking must keep this too.
+    pub(crate) places: BTreeSet<String>,
     pub(crate) rule: Option<&'static str>,
     /// The index of the event at fault, if that is not the last.
     pub(crate) event: Option<usize>,
@@ -54,7 +57,8 @@ impl Cause {
         let headline = headline.into();
         // Ids and counts change as a schedule shrinks.
         let signature = headline.chars().filter(|c| !c.is_ascii_digit()).collect();
-        Self { kind, headline, details: Vec::new(), signature, rule: None, event: None }
+        let (details, places) = Default::default();
+        Self { kind, headline, details, signature, places, rule: None, event: None }
     }
 
     pub(crate) fn with(mut self, details: impl IntoIterator<Item: Into<String>>) -> Self {

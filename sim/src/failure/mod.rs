@@ -50,6 +50,8 @@ pub(crate) enum Origin {
         tried: u64,
     },
     Regression(String),
+    /// The saved schedule passed, and a variation of it failed.
+    NearRegression(String),
     Native,
 }
 
@@ -97,7 +99,7 @@ impl Failure {
     pub fn runs(&self) -> u64 {
         match self.0.origin {
             Origin::Seed { tried, .. } | Origin::Schedule { tried } => tried,
-            Origin::NoRun | Origin::Regression(_) | Origin::Native => 0,
+            _ => 0,
         }
     }
 
@@ -160,6 +162,9 @@ impl fmt::Display for Failure {
                 Some(format!("Schedule {tried} of the exhaustive search"))
             }
             Origin::Regression(file) => Some(format!("The regression {file}")),
+            Origin::NearRegression(file) => {
+                Some(format!("The regression {file} no longer fits the code.\nA schedule near it"))
+            }
             Origin::Native => Some("The native run, which has no seed and may not repeat".into()),
         };
         if let Some(run) = run {

@@ -103,7 +103,7 @@ impl Test<'_> {
         failure.0.replay = Some(match plan.guide {
             Guide::Seed if has_digest => self.identity.replay_command(plan.seed, run.digest, &mode),
             Guide::Seed => self.identity.command(&format!("RELOOP_SEED={}{mode}", plan.seed)),
-            Guide::Script(_) | Guide::Explorer(_) => self.identity.command(&mode),
+            _ => self.identity.command(&mode),
         });
         failure.0.sweep = self.options.exhaustive.is_none().then(|| self.identity.sweep_command());
         failure.0.notes.extend(

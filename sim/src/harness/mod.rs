@@ -133,6 +133,7 @@ impl<'a> Test<'a> {
             engine: Engine::Coroutines,
             explain: false,
             patience: Duration::ZERO,
+            profiles: Arc::default(),
         };
         let mode = variables.mode.unwrap_or(options.mode);
         Ok(Self {

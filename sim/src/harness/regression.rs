@@ -1,21 +1,20 @@
 //! Saved failures: keeping them, and running them before any seed.
 
+use super::Test;
 use super::identity::package_directory;
 use super::investigate::{Finding, Halt};
 use super::regression_file::Regression;
-use super::{Test, shrink};
 use crate::Mode;
 use crate::engine::{self, Engine, Guide, Plan, Run};
 use crate::failure::{Cause, FailureKind, Origin, output_directory};
-use crate::random::{Random, Stream, mix_text};
+use crate::random::mix_text;
+use crate::search::nearby::{NEARBY, nearby};
 use crate::search::script::Move;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 const EXTENSION: &str = "regression";
 const LARGEST_FILE: u64 = 16 << 20;
-/// Variations to try on a schedule that no longer fits.
-const NEARBY_RUNS: usize = 128;
 
 fn read(file: &Path) -> Result<Regression, String> {
     let unreadable = |error| format!("{} cannot be read: {error}", file.display());
@@ -92,41 +91,32 @@ impl Test<'_> {
             let saved = read(&file).map_err(setup)?;
             let name =
                 file.strip_prefix(package_directory()).unwrap_or(&file).display().to_string();
-            let run = self.follow(&saved, saved.moves.clone(), name.clone())?;
-            if fits(&saved.moves, &run.moves) {
-                continue;
+            let run = self.follow(&saved, saved.moves.clone(), Origin::Regression(name.clone()))?;
+            // Moves that can all be made may still fall at other places than they did.
+            for moves in nearby(&saved.moves, run.trace.threads.len(), saved.seed) {
+                self.follow(&saved, moves, Origin::NearRegression(name.clone()))?;
             }
-            let mut random = Random::new(saved.seed, Stream::Shrink);
-            for _ in 0..NEARBY_RUNS {
-                let mut moves = saved.moves.clone();
-                for _ in 0..=random.below(moves.len()) {
-                    shrink::mutate(&mut moves, run.trace.threads.len(), &mut random);
-                }
-                self.follow(
-                    &saved,
-                    moves,
-                    format!("{name} no longer fits the code; a schedule near it"),
-                )?;
+            if !fits(&saved.moves, &run.moves) {
+                warnings.push(format!(
+                    "{name} no longer fits the code; {NEARBY} schedules near it passed"
+                ));
             }
-            warnings.push(format!(
-                "{name} no longer fits the code; {NEARBY_RUNS} schedules near it passed"
-            ));
         }
         Ok(warnings)
     }
 
-    fn follow(&self, saved: &Regression, moves: Vec<Move>, name: String) -> Result<Run, Halt> {
+    fn follow(&self, saved: &Regression, moves: Vec<Move>, origin: Origin) -> Result<Run, Halt> {
         let least = if saved.mode == Mode::Threads { Engine::Threads } else { Engine::Coroutines };
         let plan = Plan {
             seed: saved.seed,
             guide: Guide::Script(moves.into()),
             engine: self.plan.engine.max(least),
-            explain: true,
+            explain: matches!(origin, Origin::Regression(_)),
             ..self.plan.clone()
         };
         match engine::run(&plan) {
             run if run.verdict.is_ok() => Ok(run),
-            run => Err(self.investigate(Finding::failed(plan, run, Origin::Regression(name)))),
+            run => Err(self.investigate(Finding::failed(plan, run, origin))),
         }
     }
 }

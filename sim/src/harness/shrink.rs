@@ -1,109 +1,201 @@
 //! Making a failing schedule as plain as it can be while it still fails in the same way.
 
+use crate::config::Config;
 use crate::engine::{self, Guide, Plan, Run};
-use crate::failure::FailureKind;
-use crate::random::{Random, Stream};
-use crate::search::CLOCK;
+use crate::search::class::SWITCH_POINT;
+use crate::search::order::Stretch;
 use crate::search::script::{Cost, Move};
-use reloop_model::ThreadId;
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// The search usually ends here and not at its time limit, so that its result repeats.
+/// The search usually ends at one of these and not at its time limit, so that its result repeats.
 const MOST_RUNS: usize = 3_000;
-/// Changes to try, once no move can simply be dropped, before giving up.
-const PATIENCE: usize = 120;
+const MOST_STEPS: u64 = 4_000_000;
 const MOST_LEAKED_THREADS: usize = 64;
+/// How much further a thread is let go when it should run until it waits.
+const RUN_ON: u64 = 500 * SWITCH_POINT;
 
-struct Shrinker<'a> {
-    plan: &'a Plan,
+struct Shrinker {
+    plan: Plan,
     best: Run,
+    /// That of `best`.
+    order: Vec<Stretch>,
     started: Instant,
     limit: Duration,
     runs: usize,
+    steps: u64,
     leaked: usize,
+}
+
+/// Less is plainer: first what is forced, then what there is to read, then the choices' values.
+fn rank(run: &Run) -> (usize, u64, u128) {
+    let Cost { switches, stalls, choices, free_picks } = Cost::of(&run.moves);
+    let value = |step: &Move| if let Move::Choose { value, .. } = step { *value } else { 0 };
+    let values = run.moves.iter().map(|step| u128::from(value(step))).sum();
+    (switches + stalls + choices, run.steps + 2 * free_picks as u64, values)
+}
+
+fn without<T: Clone>(items: &[T], part: Range<usize>) -> Vec<T> {
+    [&items[..part.start], &items[part.end..]].concat()
 }
 
 /// `failed` must have been run with `explain`.
 pub(super) fn shrink(plan: &Plan, failed: Run, limit: Duration) -> Run {
-    if failed.cause().is_none_or(|cause| cause.kind == FailureKind::StepBudget) {
-        return failed;
-    }
-    let mut shrinker =
-        Shrinker { plan, best: failed, started: Instant::now(), limit, runs: 0, leaked: 0 };
-    let mut random = Random::new(plan.seed, Stream::Shrink);
-    shrinker.drop_moves();
-    let mut fruitless = 0;
-    while fruitless < PATIENCE
-        && Cost::of(&shrinker.best.moves).rank().0 > 1
-        && shrinker.may_go_on()
-    {
-        let threads = shrinker.best.trace.threads.len();
-        let mut moves = shrinker.best.moves.clone();
-        moves.remove(random.below(moves.len()));
-        mutate(&mut moves, threads, &mut random);
-        fruitless += 1;
-        if shrinker.try_moves(moves) {
-            shrinker.drop_moves();
-            fruitless = 0;
+    // An edit can leave a thread spinning, and a much longer run is no gain anyway.
+    let max_steps = plan.config.max_steps.min(4 * failed.steps + 20_000);
+    let config = Arc::new(Config { max_steps, ..Config::clone(&plan.config) });
+    let (plan, started) = (Plan { config, ..plan.clone() }, Instant::now());
+    let (order, best) = (Stretch::all(&failed.turns), failed);
+    let mut shrinker = Shrinker { plan, best, order, started, limit, runs: 0, steps: 0, leaked: 0 };
+    shrinker.cut_tail();
+    while !shrinker.best.moves.is_empty() && shrinker.may_go_on() {
+        let before = rank(&shrinker.best);
+        shrinker.put_off_threads();
+        shrinker.put_off_stretches();
+        shrinker.run_on();
+        shrinker.drop_moves();
+        shrinker.lower_choices();
+        if rank(&shrinker.best) == before {
+            break;
         }
     }
     shrinker.best
 }
 
-/// Makes one small change: a switch comes a little earlier or later, or goes to another thread.
-pub(super) fn mutate(moves: &mut [Move], threads: usize, random: &mut Random) {
-    let index = random.below(moves.len());
-    match moves.get_mut(index) {
-        Some(Move::Run { thread, .. }) if *thread != CLOCK && random.chance(0.5) => {
-            *thread = ThreadId(1 + random.below(threads.saturating_sub(1)) as u32);
-        }
-        Some(Move::Run { point, .. }) => {
-            point.nth =
-                point.nth.saturating_add_signed(random.one_of(&[-4, -3, -2, -1, 1, 2, 3, 4]));
-        }
-        Some(Move::Choose { nth, .. }) => *nth = nth.saturating_add_signed(random.one_of(&[-1, 1])),
-        None => {}
-    }
-}
-
-impl Shrinker<'_> {
+impl Shrinker {
     fn may_go_on(&self) -> bool {
         self.runs < MOST_RUNS
+            && self.steps < MOST_STEPS
             && self.leaked < MOST_LEAKED_THREADS
             && self.started.elapsed() < self.limit
     }
 
-    /// Keeps the run if it fails in the same way at a lower cost.
-    fn try_moves(&mut self, moves: Vec<Move>) -> bool {
-        let run = engine::run(&Plan { guide: Guide::Script(moves.into()), ..self.plan.clone() });
+    /// Keeps the run if it fails in the same way and is plainer.
+    fn attempt(&mut self, guide: Guide) -> bool {
+        if !self.may_go_on() {
+            return false;
+        }
+        let run = engine::run(&Plan { guide, ..self.plan.clone() });
         self.runs += 1;
+        self.steps += run.steps;
         self.leaked += run.signs.leaked;
+        let causes = run.cause().zip(self.best.cause());
         let is_same =
-            run.cause().zip(self.best.cause()).is_some_and(|(a, b)| a.signature == b.signature);
-        let is_better = is_same && Cost::of(&run.moves).rank() < Cost::of(&self.best.moves).rank();
+            causes.is_some_and(|(a, b)| a.signature == b.signature && a.places == b.places);
+        let is_better = is_same && rank(&run) < rank(&self.best);
         if is_better {
-            self.best = run;
+            (self.order, self.best) = (Stretch::all(&run.turns), run);
         }
         is_better
     }
 
-    /// Drops ever smaller stretches of moves, from the end, until no single one can go.
-    fn drop_moves(&mut self) {
-        let mut length = self.best.moves.len();
-        while length > 0 && self.may_go_on() {
-            let (mut end, mut improved) = (self.best.moves.len(), false);
+    fn attempt_moves(&mut self, moves: Vec<Move>) -> bool {
+        self.attempt(Guide::Script(moves.into()))
+    }
+
+    fn attempt_order(&mut self, order: Vec<Stretch>) -> bool {
+        let is_choice = |step: &&Move| matches!(step, Move::Choose { .. });
+        let choices = self.best.moves.iter().filter(is_choice).cloned().collect();
+        self.attempt(Guide::Order(order.into(), choices))
+    }
+
+    /// Offers `remove` ever smaller parts of a list, from its end. The list may change as it goes.
+    fn by_halves(
+        &mut self,
+        length: impl Fn(&Self) -> usize,
+        mut remove: impl FnMut(&mut Self, Range<usize>) -> bool,
+    ) {
+        let mut size = length(self);
+        while size > 0 && self.may_go_on() {
+            size = size.div_ceil(2);
+            let mut end = length(self);
             while end > 0 && self.may_go_on() {
-                let start = end.saturating_sub(length);
-                let mut moves = self.best.moves.clone();
-                moves.drain(start..end);
-                improved |= self.try_moves(moves);
-                end = start.min(self.best.moves.len());
+                let start = end.saturating_sub(size);
+                remove(self, start..end);
+                end = start.min(length(self));
             }
-            length = match length {
-                1 => usize::from(improved),
-                2..=4 => length - 1,
-                _ => length.div_ceil(2),
-            };
+            size -= usize::from(size == 1);
+        }
+    }
+
+    /// Often the failure is settled early, and in a long run few attempts can be afforded.
+    fn cut_tail(&mut self) {
+        let mut kept = 0;
+        while kept < self.best.moves.len() && !self.attempt_moves(self.best.moves[..kept].to_vec())
+        {
+            kept = (kept * 4).max(4);
+        }
+    }
+
+    /// Lets threads run only when no other can, which takes bystanders out of the story.
+    fn put_off_threads(&mut self) {
+        let threads = BTreeSet::from_iter(self.order.iter().map(|s| s.thread));
+        let threads = Vec::from_iter(threads);
+        self.by_halves(
+            |_| threads.len(),
+            |shrinker, part| {
+                let mut order = shrinker.order.clone();
+                order.retain(|stretch| {
+                    threads[part.clone()].binary_search(&stretch.thread).is_err()
+                });
+                order.len() < shrinker.order.len() && shrinker.attempt_order(order)
+            },
+        );
+    }
+
+    /// Joins stretches to the next ones of their threads.
+    fn put_off_stretches(&mut self) {
+        self.by_halves(
+            |shrinker| shrinker.order.len(),
+            |shrinker, part| shrinker.attempt_order(without(&shrinker.order, part)),
+        );
+    }
+
+    /// Lets a thread that was stopped go on: through its next stretch, or else until it waits.
+    fn run_on(&mut self) {
+        let mut index = 0;
+        while let Some(&Stretch { thread, last }) = self.order.get(index) {
+            let was_stopped = self.best.moves.iter().any(|step| {
+                matches!(step, Move::Run { point, forced: true, .. } if point.thread == thread)
+            });
+            let next = self.order[index + 1..].iter().find(|next| next.thread == thread);
+            let mut ends = next.map(|next| next.last).into_iter().chain([last + RUN_ON]);
+            let has_changed = was_stopped
+                && ends.any(|last| {
+                    let mut order = self.order.clone();
+                    order[index].last = last;
+                    self.attempt_order(order)
+                });
+            index += usize::from(!has_changed);
+            if !self.may_go_on() {
+                break;
+            }
+        }
+    }
+
+    fn drop_moves(&mut self) {
+        self.by_halves(
+            |shrinker| shrinker.best.moves.len(),
+            |shrinker, part| shrinker.attempt_moves(without(&shrinker.best.moves, part)),
+        );
+    }
+
+    /// Bisects each choice's value towards 0.
+    fn lower_choices(&mut self) {
+        let (mut index, mut too_low) = (0, 0);
+        while let Some(step) = self.best.moves.get(index) {
+            match step.clone() {
+                Move::Choose { label, nth, value } if value > too_low + 1 && self.may_go_on() => {
+                    let (value, mut moves) = (too_low.midpoint(value), self.best.moves.clone());
+                    moves[index] = Move::Choose { label, nth, value };
+                    if !self.attempt_moves(moves) {
+                        too_low = value;
+                    }
+                }
+                _ => (index, too_low) = (index + 1, 0),
+            }
         }
     }
 }

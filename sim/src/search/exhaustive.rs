@@ -146,12 +146,4 @@ impl Strategy for Explorer {
             }
         }
     }
-
-    fn offers_stall(&mut self) -> bool {
-        true
-    }
-
-    fn sample_offset(&mut self) -> Option<usize> {
-        None
-    }
 }

@@ -33,7 +33,7 @@ impl History {
         *own = mix(*own ^ u64::from(thread.0), u64::from(op.site.line()) << 8 | op.access as u64);
         match op.access {
             Access::Start | Access::Resume if kind == ThreadKind::Other => return,
-            Access::Read => self.touch(thread, op.object, false),
+            Access::Read if op.object != 0 => self.touch(thread, op.object, false),
             _ => self.touch(thread, op.object, true),
         }
         // A handler may use tokio's channels and wakers, which have no switch points.

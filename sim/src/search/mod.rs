@@ -1,11 +1,17 @@
 //! Every choice of a run goes through one [`Strategy`]. Replay is just another strategy.
 
+pub(crate) mod class;
 pub(crate) mod exhaustive;
 pub(crate) mod history;
+pub(crate) mod nearby;
+pub(crate) mod order;
 pub(crate) mod portfolio;
+pub(crate) mod profile;
+mod ranks;
+pub(crate) mod recipe;
 pub(crate) mod script;
 
-use crate::random::mix;
+use class::Grain;
 use reloop::platform::Odds;
 use reloop_model::{Access, ThreadId};
 use std::panic::Location;
@@ -23,14 +29,15 @@ pub(crate) struct Op {
 }
 
 impl Op {
-    /// Equal for threads that are about to do the same thing at the same place.
+    /// Equal for steps of one kind at one place in the source. Only ever compare it: it changes
+    /// when code moves, and a seed's course must not.
     #[inline]
-    pub(crate) fn class(&self) -> u64 {
-        let place = u64::from(self.site.line()) << 32 | u64::from(self.site.column());
-        // The length of the file's own name, since the rest of its path varies between machines.
+    fn place(&self) -> u64 {
+        let position = u64::from(self.site.line()) << 32 | u64::from(self.site.column()) << 8;
+        // Only the end of a path is the same on every machine.
         let file =
-            self.site.file().bytes().rev().take_while(|b| !matches!(b, b'/' | b'\\')).count();
-        mix(place, u64::from(self.object) << 32 | (file as u64) << 8 | self.access as u64)
+            self.site.file().as_bytes().last_chunk().map_or(0, |end| u64::from_le_bytes(*end));
+        file.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ position ^ self.access as u64
     }
 }
 
@@ -38,9 +45,13 @@ impl Op {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Candidate {
     pub(crate) thread: ThreadId,
+    /// How far it has come; see [`Trail::position`](class::Trail::position).
+    pub(crate) position: u64,
     pub(crate) op: Op,
-    /// The step at which it became ready.
+    /// The step at which it became ready. For the clock, the deadline.
     pub(crate) since: u64,
+    /// See [`class`].
+    pub(crate) class: u64,
 }
 
 /// Where a decision falls: after this many switch points and waits of the thread that ran last.
@@ -70,10 +81,14 @@ pub(crate) struct View<'a> {
 const LONGEST_STREAK: u32 = 1_000;
 
 impl View<'_> {
+    /// What the running thread does next, if it can go on.
+    pub(crate) fn next_access(&self) -> Option<Access> {
+        self.can_continue.then(|| self.candidates[0].op.access)
+    }
+
     /// Whether leaving the running thread now is a forced switch.
     pub(crate) fn would_preempt(&self) -> bool {
-        self.can_continue
-            && self.candidates[0].op.access != Access::Yield
+        self.next_access().is_some_and(|access| access != Access::Yield)
             && self.streak < LONGEST_STREAK
     }
 
@@ -94,8 +109,19 @@ pub(crate) trait Strategy: Send {
     fn pick(&mut self, view: &View) -> usize;
     /// The value of the `nth` choice with this label.
     fn choose(&mut self, label: &'static str, nth: u32, odds: Odds) -> u64;
+
     /// Asked once for each deadline within reach: may it come while a thread can still run?
-    fn offers_stall(&mut self) -> bool;
+    fn offers_stall(&mut self) -> bool {
+        true
+    }
+
     /// Where to start a sample of many ready threads; `None` to be shown all of them.
-    fn sample_offset(&mut self) -> Option<usize>;
+    fn sample_offset(&mut self) -> Option<usize> {
+        None
+    }
+
+    /// How finely to tell threads apart.
+    fn grain(&self) -> Grain {
+        Grain::default()
+    }
 }

@@ -1,43 +1,37 @@
-//! The default search: each seed draws one of several strategies, and its settings.
+//! The default search: each seed stands for one of several strategies, and draws its settings.
 //!
-//! Two of them work on *classes*, threads that are about to do the same thing at the same place.
-//! Fifty identical writers then weigh as much as the one reader that races with them.
+//! Most of them work on [classes](super::class) and not on threads, so that fifty identical
+//! writers weigh as much as the one reader that races with them.
 
+use super::class::Grain;
+use super::profile::{Focus, Profile};
+use super::ranks::Ranks;
+use super::recipe::{Method, Recipe, needs_profile};
 use super::{CLOCK, Candidate, Strategy, View};
 use crate::random::{Random, Stream, mix, mix_text};
 use reloop::platform::Odds;
 use reloop_model::{Access, ThreadId};
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
-#[derive(Clone, Copy)]
-enum Plan {
-    /// Any thread, except that the running one goes on with this probability.
-    Walk { stay: f64 },
-    /// Any class, then any thread of it.
-    ClassWalk,
-    /// PCT: threads have fixed priorities, and the running one drops to the lowest at this rate.
-    Pct { demotions: f64 },
-    /// POS: each step has a priority, drawn again whenever its object is touched.
-    Pos,
-    /// POS over classes. Only this share of the steps draws priorities again, so that a class can
-    /// be held back while all the others run to their end.
-    ClassPos { redraws: f64 },
-}
-
-/// Of each this many decisions the last quarter is fair, so that spin and retry loops end.
-const FAIRNESS_WINDOW: u64 = 1_024;
+/// Spin and retry loops end because this many decisions are fair, whenever impatience is full.
+const FAIR_DECISIONS: u32 = 256;
+const FULL_IMPATIENCE: u32 = 16_384;
+/// A thread that has passed fewer switch points than this is not suspected of spinning.
+const YOUNG: u32 = 32;
 
 pub(crate) struct Portfolio {
+    recipe: Recipe,
     random: Random,
     choices: Random,
     salt: u64,
-    plan: Plan,
-    /// Whether new threads run to their first real step at once, which shows their class.
-    eager_starts: bool,
-    /// Whether a thread hands out all its work before any of it runs.
-    eager_posts: bool,
-    stall_rate: f64,
     decisions: u64,
+    impatience: u32,
+    fair_left: u32,
+    ranks: Ranks,
+    focus: Option<Arc<Focus>>,
+    /// A thread, and the step before which it is held back.
+    target: Option<(ThreadId, u64)>,
     /// How often each object's priorities were drawn again.
     versions: Vec<u64>,
     demoted: FxHashMap<ThreadId, u64>,
@@ -45,116 +39,140 @@ pub(crate) struct Portfolio {
 }
 
 impl Portfolio {
-    pub(crate) fn new(seed: u64) -> Self {
+    pub(crate) fn new(seed: u64, profile: Option<&Profile>) -> Self {
         let mut random = Random::new(seed, Stream::Schedule);
-        let plan = match random.below(20) {
-            0..3 => Plan::Walk { stay: random.one_of(&[0.0, 0.0, 0.6, 0.9]) },
-            3..6 => Plan::ClassWalk,
-            6..9 => Plan::Pct { demotions: 0.25 / f64::from(1 << random.below(6)) },
-            9..13 => Plan::Pos,
-            _ => Plan::ClassPos { redraws: random.one_of(&[0.0, 0.0, 0.1, 1.0]) },
-        };
+        let recipe = Recipe::draw(seed, &mut random);
+        let focus =
+            profile.filter(|_| needs_profile(seed)).map(|profile| profile.focus(&mut random));
+        let aim = focus.as_ref().filter(|_| matches!(recipe.method, Method::Aimed));
         Self {
+            recipe,
+            target: aim.and_then(|focus| focus.later_step(&mut random)),
+            focus,
             salt: random.next(),
-            plan,
-            eager_starts: random.chance(0.85),
-            eager_posts: random.chance(0.7),
-            stall_rate: random.one_of(&[0.0, 0.0, 1.0, 1.0, 0.3, 0.05]),
             random,
             choices: Random::new(seed, Stream::Choices),
             decisions: 0,
+            impatience: 0,
+            fair_left: 0,
+            ranks: Ranks::default(),
             versions: Vec::new(),
             demoted: FxHashMap::default(),
             eligible: Vec::new(),
         }
     }
 
+    /// Impatience grows slowly while threads are short-lived, so that a class can be held back
+    /// while a thousand threads run to their end.
+    fn is_fair_now(&mut self, view: &View) -> bool {
+        if self.fair_left > 0 {
+            self.fair_left -= 1;
+            return true;
+        }
+        self.impatience += match view.next_access() {
+            _ if view.point.nth < YOUNG => 1,
+            Some(Access::Post) => 1,
+            Some(Access::Yield) => 256,
+            _ => 16,
+        };
+        if self.impatience >= FULL_IMPATIENCE {
+            (self.impatience, self.fair_left, self.ranks) = (0, FAIR_DECISIONS, Ranks::default());
+        }
+        false
+    }
+
     fn narrow(&mut self, view: &View) {
         let all = 0..view.candidates.len();
-        let access = |index: &usize| view.candidates[*index].op.access;
         self.eligible.clear();
-        if self.eager_posts && view.can_continue && access(&0) == Access::Post {
+        if self.recipe.eager_posts && view.next_access() == Some(Access::Post) {
             return self.eligible.push(0);
         }
-        if self.eager_starts {
-            self.eligible.extend(all.clone().filter(|index| access(index) == Access::Start));
+        if self.recipe.eager_starts {
+            let starts = |index: &usize| view.candidates[*index].op.access == Access::Start;
+            self.eligible.extend(all.clone().filter(starts));
         }
         if self.eligible.is_empty() {
-            let yields = view.can_continue && access(&0) == Access::Yield;
-            self.eligible.extend(all.skip(yields.into()));
+            let leaves = match (view.next_access(), self.recipe.method) {
+                (Some(Access::Yield), _) => true,
+                (Some(_), Method::ClassWalk { leave }) => self.random.chance(leave),
+                _ => false,
+            };
+            self.eligible.extend(all.skip(leaves.into()));
         }
     }
 
-    fn version(&self, candidate: &Candidate) -> u64 {
-        self.versions.get(candidate.op.object as usize).copied().unwrap_or(0)
-    }
-
-    fn redraw(&mut self, candidate: &Candidate) {
-        let object = candidate.op.object as usize;
-        if self.versions.len() <= object {
-            self.versions.resize(object + 1, 0);
-        }
-        self.versions[object] += 1;
-    }
-
-    fn highest<P: Ord>(&self, view: &View, priority: impl Fn(&Candidate) -> P) -> usize {
-        let eligible = self.eligible.iter().copied();
-        eligible.max_by_key(|&index| priority(&view.candidates[index])).unwrap_or(0)
-    }
-
-    fn follow_plan(&mut self, view: &View) -> usize {
+    fn follow_method(&mut self, view: &View) -> usize {
+        let Self { random, ranks, versions, demoted, eligible, focus, target, .. } = self;
         let (salt, fresh) = (self.salt, mix(self.salt, self.decisions));
-        let own = |c: &Candidate| mix(c.since, c.thread.0.into());
+        let step = |c: &Candidate| mix(c.since, c.thread.0.into());
         // The clock has no lasting identity: each deadline is a new chance to stall.
-        let class = |c: &Candidate| if c.thread == CLOCK { own(c) } else { c.op.class() };
-        match self.plan {
-            Plan::Walk { stay } => {
-                let can_stay = view.can_continue && self.eligible[0] == 0 && stay > 0.0;
-                if can_stay && self.random.chance(stay) {
-                    0
-                } else {
-                    self.random.one_of(&self.eligible)
-                }
+        let identity = |c: &Candidate| if c.thread == CLOCK { step(c) } else { c.thread.0.into() };
+        let mut by_class = |holds, random: &mut Random, salt| {
+            highest(view, eligible, |c| {
+                let rank = ranks.of(c, holds, random);
+                let rank = Option::map_or(salt, rank, |salt| mix(salt, rank));
+                let aimed_at = target.filter(|(thread, _)| *thread == c.thread);
+                let lead = aimed_at.map_or(0, |(_, stop)| if c.position < stop { 1 } else { -1 });
+                (lead, rank, mix(fresh, step(c)))
+            })
+        };
+        let Recipe { method, stay, demotions, .. } = self.recipe;
+        match method {
+            Method::Walk => {
+                let stays = view.can_continue && eligible[0] == 0 && random.chance(stay);
+                if stays { 0 } else { random.one_of(eligible) }
             }
-            Plan::ClassWalk => self.highest(view, |c| (mix(fresh, class(c)), mix(fresh, own(c)))),
-            Plan::Pct { demotions } => {
-                if view.can_continue && self.random.chance(demotions) {
-                    self.demoted.insert(view.candidates[0].thread, u64::MAX / 2 - self.decisions);
+            Method::Surw => {
+                let Some(focus) = focus else { return random.one_of(eligible) };
+                let is_in_focus = |index: &usize| focus.includes(&view.candidates[*index]);
+                let other = random.weighted(eligible, |index| usize::from(!is_in_focus(index)));
+                let steps_left = |index: &usize| focus.steps_left(&view.candidates[*index]);
+                other.or_else(|| random.weighted(eligible, steps_left)).map_or(0, |index| *index)
+            }
+            Method::Pct => {
+                if view.can_continue && random.chance(demotions) {
+                    demoted.insert(view.candidates[0].thread, u64::MAX / 2 - self.decisions);
                 }
-                self.highest(view, |c| {
-                    let identity = if c.thread == CLOCK { own(c) } else { c.thread.0.into() };
-                    self.demoted.get(&c.thread).copied().unwrap_or(mix(salt, identity) | 1 << 63)
+                highest(view, eligible, |c| {
+                    demoted.get(&c.thread).copied().unwrap_or(mix(salt, identity(c)) | 1 << 63)
                 })
             }
-            Plan::Pos => {
-                let pick = self.highest(view, |c| mix(salt ^ own(c), self.version(c)));
-                if view.candidates[pick].op.object != 0 {
-                    self.redraw(&view.candidates[pick]);
-                }
+            Method::Pos => {
+                let version = |c: &Candidate| versions.get(c.op.object as usize).map_or(0, |v| *v);
+                let pick = highest(view, eligible, |c| mix(salt ^ step(c), version(c)));
+                let object = view.candidates[pick].op.object as usize;
+                versions.resize(versions.len().max(object + 1), 0);
+                versions[object] += u64::from(object != 0);
                 pick
             }
-            Plan::ClassPos { redraws } => {
-                let pick = self
-                    .highest(view, |c| (mix(salt ^ class(c), self.version(c)), mix(fresh, own(c))));
-                if redraws > 0.0 && self.random.chance(redraws) {
-                    self.redraw(&view.candidates[pick]);
-                }
-                pick
-            }
+            Method::ClassWalk { .. } => by_class(None, random, Some(fresh)),
+            Method::ClassPos | Method::Aimed => by_class(None, random, None),
+            Method::ClassPct(holds) => by_class(Some(holds), random, None),
         }
     }
+}
+
+fn highest<P: Ord>(
+    view: &View,
+    eligible: &[usize],
+    mut priority: impl FnMut(&Candidate) -> P,
+) -> usize {
+    eligible.iter().copied().max_by_key(|&index| priority(&view.candidates[index])).unwrap_or(0)
 }
 
 impl Strategy for Portfolio {
     fn pick(&mut self, view: &View) -> usize {
         self.decisions += 1;
-        if self.decisions % FAIRNESS_WINDOW >= FAIRNESS_WINDOW / 4 * 3 {
+        if self.is_fair_now(view) {
             return self.random.below(view.candidates.len());
+        }
+        if view.next_access() == Some(Access::Post) {
+            self.ranks.renew_holds();
         }
         self.narrow(view);
         match self.eligible[..] {
             [only] => only,
-            _ => self.follow_plan(view),
+            _ => self.follow_method(view),
         }
     }
 
@@ -174,10 +192,14 @@ impl Strategy for Portfolio {
     }
 
     fn offers_stall(&mut self) -> bool {
-        self.stall_rate > 0.0 && self.random.chance(self.stall_rate)
+        self.random.chance(self.recipe.stall_rate)
     }
 
     fn sample_offset(&mut self) -> Option<usize> {
         Some(self.random.below(1 << 30))
+    }
+
+    fn grain(&self) -> Grain {
+        self.recipe.grain
     }
 }

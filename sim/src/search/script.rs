@@ -37,10 +37,6 @@ impl Cost {
         }
         cost
     }
-
-    pub(crate) fn rank(self) -> (usize, usize) {
-        (self.switches + self.stalls + self.choices, self.free_picks)
-    }
 }
 
 /// Makes each move that still fits, and is calm otherwise.
@@ -84,13 +80,5 @@ impl Strategy for Script {
             Odds::Chance(probability) if probability >= 1.0 => 1,
             Odds::Fault | Odds::Chance(_) => value.min(1),
         }
-    }
-
-    fn offers_stall(&mut self) -> bool {
-        true
-    }
-
-    fn sample_offset(&mut self) -> Option<usize> {
-        None
     }
 }

@@ -1,0 +1,56 @@
+//! What a run records only when it is being explained: its schedule, and each step in the trace.
+
+use crate::recording::Recording;
+use crate::search::script::Move;
+use crate::search::{CLOCK, Candidate, Op, View};
+use reloop_model::{Kind, ThreadId, ThreadKind};
+use rustc_hash::FxHashMap;
+
+#[derive(Default)]
+pub(super) struct Explanation {
+    pub(super) moves: Vec<Move>,
+    /// Every step and stall.
+    pub(super) turns: Vec<Candidate>,
+    /// The virtual thread that each carrier was running at its last switch point.
+    actors: FxHashMap<ThreadId, ThreadId>,
+}
+
+impl Explanation {
+    /// At a switch point the caller is on the thread's own stack, and can ask who it is.
+    pub(super) fn note_actor(&mut self, me: ThreadId, at_switch_point: bool, so_far: &Recording) {
+        let actor = at_switch_point.then(reloop::platform::current_thread);
+        match actor.filter(|actor| so_far.trace.thread(*actor).kind == ThreadKind::Virtual) {
+            Some(actor) => self.actors.insert(me, actor),
+            None => self.actors.remove(&me),
+        };
+    }
+
+    fn actor(&self, thread: ThreadId) -> ThreadId {
+        self.actors.get(&thread).copied().unwrap_or(thread)
+    }
+
+    /// `view` must show every thread that can run, and not the clock.
+    pub(super) fn decided(&mut self, view: &View, pick: &Candidate, now: u64, to: &mut Recording) {
+        if view.candidates[view.calm_pick()].thread == pick.thread {
+            return;
+        }
+        let (point, forced) = (view.point, view.would_preempt());
+        self.moves.push(Move::Run { point, thread: pick.thread, forced });
+        if pick.thread == CLOCK {
+            self.turns.push(*pick);
+        } else if forced {
+            let (next, site) = (self.actor(pick.thread), view.candidates[0].op.site.into());
+            to.push(now, self.actor(point.thread), Kind::Preempted { next, site });
+        }
+    }
+
+    pub(super) fn gave_turn(&mut self, pick: &Candidate, now: u64, to: &mut Recording) {
+        self.turns.push(*pick);
+        self.stepped(pick.thread, pick.op, now, to);
+    }
+
+    pub(super) fn stepped(&self, thread: ThreadId, op: Op, now: u64, to: &mut Recording) {
+        let Op { access, object, site } = op;
+        to.push(now, self.actor(thread), Kind::Stepped { access, object, site: site.into() });
+    }
+}

@@ -1,0 +1,68 @@
+//! A schedule written as the order of its threads' steps, and the strategy that follows it.
+//!
+//! Shrinking edits this form, since here a thread can be moved or left out and the others keep
+//! their order.
+
+use super::script::{Move, Script};
+use super::{CLOCK, Candidate, Strategy, View};
+use reloop::platform::Odds;
+use reloop_model::ThreadId;
+use rustc_hash::FxHashMap;
+
+/// Steps of one thread with no other's in between, or a stall.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stretch {
+    pub(crate) thread: ThreadId,
+    /// The position of the thread's last step in it, or the time at which the stall ends.
+    pub(crate) last: u64,
+}
+
+impl Stretch {
+    /// The order in which a run took these turns.
+    pub(crate) fn all(turns: &[Candidate]) -> Vec<Self> {
+        let runs = turns.chunk_by(|a, b| a.thread == b.thread && a.thread != CLOCK);
+        runs.filter_map(|run| run.last().map(Self::through)).collect()
+    }
+
+    fn through(step: &Candidate) -> Self {
+        let last = if step.thread == CLOCK { step.since } else { step.position };
+        Self { thread: step.thread, last }
+    }
+}
+
+/// Runs the step that comes first in the order, and is calm if none of those that can run is in it.
+pub(crate) struct Order {
+    /// Each thread's stretches: their last steps, and their places in the order.
+    stretches: FxHashMap<ThreadId, Vec<(u64, usize)>>,
+    choices: Script,
+}
+
+impl Order {
+    pub(crate) fn new(order: &[Stretch], moves: &[Move]) -> Self {
+        let mut stretches = FxHashMap::<_, Vec<(u64, usize)>>::default();
+        for (place, stretch) in order.iter().enumerate() {
+            let own = stretches.entry(stretch.thread).or_default();
+            if own.last().is_none_or(|(last, _)| *last < stretch.last) {
+                own.push((stretch.last, place));
+            }
+        }
+        Self { stretches, choices: Script::new(moves) }
+    }
+
+    fn place(&self, candidate: &Candidate) -> Option<usize> {
+        let (own, step) = (self.stretches.get(&candidate.thread)?, Stretch::through(candidate));
+        own.get(own.partition_point(|(last, _)| *last < step.last)).map(|(_, place)| *place)
+    }
+}
+
+impl Strategy for Order {
+    fn pick(&mut self, view: &View) -> usize {
+        let places = view.candidates.iter().enumerate();
+        let places = places.filter_map(|(index, candidate)| Some((self.place(candidate)?, index)));
+        places.min().map_or_else(|| view.calm_pick(), |(_, index)| index)
+    }
+
+    fn choose(&mut self, label: &'static str, nth: u32, odds: Odds) -> u64 {
+        self.choices.choose(label, nth, odds)
+    }
+}

@@ -1,0 +1,82 @@
+//! What one earlier run says about how many steps each thread has on shared objects.
+
+use super::{CLOCK, Candidate};
+use crate::random::Random;
+use reloop_model::{Access, ThreadId};
+use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// The seed whose run is profiled. Its own strategy needs no profile.
+pub(crate) const PROFILED_SEED: u64 = 0;
+
+/// The steps that a run concentrates on.
+#[derive(Default)]
+pub(crate) struct Focus {
+    /// Objects are numbered differently in each run, so steps are known by their places.
+    places: FxHashSet<u64>,
+    /// Each step's thread, and its position there. Sorted.
+    steps: Vec<(ThreadId, u64)>,
+}
+
+pub(crate) struct Profile {
+    every_object: Arc<Focus>,
+    objects: Vec<Arc<Focus>>,
+}
+
+impl Profile {
+    pub(crate) fn of(turns: &[Candidate]) -> Self {
+        let mut by_object = BTreeMap::<_, Vec<_>>::new();
+        for turn in turns.iter().filter(|turn| touches_state(turn)) {
+            by_object.entry(turn.op.object).or_default().push(turn);
+        }
+        by_object.retain(|_, turns| {
+            turns.iter().any(|turn| turn.thread != turns[0].thread)
+                && turns.iter().any(|turn| turn.op.access != Access::Read)
+        });
+        Self {
+            every_object: Focus::on(by_object.values().flatten().copied()),
+            objects: by_object.values().map(|turns| Focus::on(turns.iter().copied())).collect(),
+        }
+    }
+
+    /// All shared objects, or one, which is the likelier the more it is used.
+    pub(super) fn focus(&self, random: &mut Random) -> Arc<Focus> {
+        let one = random.chance(0.5).then(|| random.weighted(&self.objects, |f| f.steps.len()));
+        one.flatten().unwrap_or(&self.every_object).clone()
+    }
+}
+
+/// `thread::switch_point` names no object, and stands for all that the simulator cannot see.
+fn touches_state(turn: &Candidate) -> bool {
+    turn.op.object != 0 || turn.op.access == Access::Write
+}
+
+impl Focus {
+    fn on<'a>(turns: impl Iterator<Item = &'a Candidate>) -> Arc<Self> {
+        let (places, steps) =
+            turns.map(|turn| (turn.op.place(), (turn.thread, turn.position))).unzip();
+        let mut focus = Self { places, steps };
+        focus.steps.sort_unstable();
+        Arc::new(focus)
+    }
+
+    pub(super) fn includes(&self, it: &Candidate) -> bool {
+        it.thread == CLOCK || self.places.contains(&it.op.place())
+    }
+
+    /// How many steps in focus the thread has left, if it does as it did; at least 1.
+    pub(super) fn steps_left(&self, it: &Candidate) -> usize {
+        let done = self.steps.partition_point(|step| *step < (it.thread, it.position));
+        self.steps[done..].partition_point(|step| step.0 == it.thread).max(1)
+    }
+
+    /// A step that is not its thread's first in focus, since a race needs one before it.
+    pub(super) fn later_step(&self, random: &mut Random) -> Option<(ThreadId, u64)> {
+        let mut draws = (0..8).map_while(|_| {
+            let index = random.below(self.steps.len().saturating_sub(1));
+            self.steps.get(index).zip(self.steps.get(index + 1))
+        });
+        draws.find(|(earlier, later)| earlier.0 == later.0).map(|(_, later)| *later)
+    }
+}
