@@ -21,6 +21,7 @@ impl Event {
             | Kind::InstanceCreated { site, .. }
             | Kind::ConsumerRegistered { site, .. }
             | Kind::MessageSent { site, .. }
+            | Kind::MessageForwarded { site, .. }
             | Kind::WriteQueued { site, .. }
             | Kind::ProbeEntered { site, .. }
             | Kind::Noted { site, .. }
@@ -113,6 +114,13 @@ impl Trace {
                 format!("registers consumer {consumer} at {address:?}")
             }
             Kind::ConsumerUnregistered { consumer } => format!("unregisters consumer {consumer}"),
+            Kind::MessageSent { message, consumer, remote: true, .. } => {
+                format!("passes message {message} from another node to consumer {consumer}")
+            }
+            Kind::MessageForwarded { message, address, peer, .. } => match peer {
+                Some(peer) => format!("sends message {message} for {address:?} to node {peer}"),
+                None => format!("loses message {message} for {address:?}, with no link up"),
+            },
             Kind::MessageSent { message, consumer, published, .. } => {
                 let verb = if *published { "publishes" } else { "sends" };
                 format!("{verb} message {message} to consumer {consumer}")

@@ -128,11 +128,21 @@ pub enum Kind {
     InstanceReleased { root: Id },
 
     /// A consumer of `root` began to listen at `address` of `bus`.
-    ConsumerRegistered { consumer: Id, bus: Id, address: Text, root: Id, site: Site },
+    ConsumerRegistered {
+        consumer: Id,
+        bus: Id,
+        address: Text,
+        root: Id,
+        local_only: bool,
+        site: Site,
+    },
     /// That consumer left.
     ConsumerUnregistered { consumer: Id },
     /// A message was routed to `consumer`. A publish makes one for each consumer.
-    MessageSent { message: Id, consumer: Id, published: bool, site: Site },
+    /// It is `remote` if it came from another node.
+    MessageSent { message: Id, consumer: Id, published: bool, remote: bool, site: Site },
+    /// A message was routed to another node of the cluster, or lost since no link to it is up.
+    MessageForwarded { message: Id, address: Text, peer: Option<Text>, site: Site },
     /// Its consumer took a message; a handler runs on `context`, and a stream has none.
     MessageDelivered { message: Id, context: Option<ContextRef> },
     /// A message will never be delivered.

@@ -73,8 +73,12 @@ impl Summary {
         let mut summary = Self { runs: 1, ..Self::default() };
         summary.outcomes.insert(outcome.into(), 1);
         let mut tallies = BTreeMap::<&str, Tally>::new();
+        let mut crashed = BTreeSet::new();
         for event in &trace.events {
             match &event.kind {
+                Kind::Frozen { for_good: true } => {
+                    _ = crashed.insert(&trace.thread(event.thread).name)
+                }
                 Kind::ProbeEntered { label, context, .. } => {
                     let tally = tallies.entry(label).or_default();
                     tally.threads.insert(event.thread);
@@ -99,7 +103,12 @@ impl Summary {
         }
         for (label, tally) in tallies {
             let threads = || tally.threads.iter().map(|&id| trace.thread(id));
-            let loops = threads().filter(|thread| thread.kind == ThreadKind::EventLoop).count();
+            // The loops of a restarted host take the places of those that crashed.
+            let mut places = BTreeSet::new();
+            let loops = threads().filter(|thread| thread.kind == ThreadKind::EventLoop);
+            let loops = loops
+                .filter(|one| !crashed.contains(&one.name) || places.insert(&one.name))
+                .count();
             let probe = Probe {
                 threads: threads().map(|thread| ((thread.kind, thread.pool.clone()), 1)).collect(),
                 contexts: tally.contexts,

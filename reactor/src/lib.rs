@@ -24,6 +24,8 @@ pub mod bus;
 mod census;
 pub mod chance;
 mod checker;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 mod completion;
 mod context;
 mod demand;

@@ -1,5 +1,5 @@
 //! `bus-send-round-robin`, `bus-order`, `bus-delivers-once`, `bus-unregister`,
-//! `bus-consumer-context` and `bus-reply-once`.
+//! `bus-consumer-context`, `bus-reply-once` and `cluster-routing`.
 
 use super::{At, Verdict};
 use crate::{ContextRef, Id, Kind, Text, ThreadId};
@@ -11,6 +11,7 @@ type Place = (Id, Text);
 struct Consumer {
     place: Place,
     root: Id,
+    local_only: bool,
     /// The event that unregistered it.
     left: Option<usize>,
 }
@@ -43,12 +44,12 @@ impl Bus {
     #[inline]
     pub(super) fn observe(&mut self, at: At) -> Verdict {
         match at.event.kind {
-            Kind::ConsumerRegistered { consumer, bus, ref address, root, .. } => {
+            Kind::ConsumerRegistered { consumer, bus, ref address, root, local_only, .. } => {
                 let place = (bus, address.clone());
                 let address = self.addresses.entry(place.clone()).or_default();
                 address.consumers.push(consumer);
                 address.last_turn = None;
-                self.consumers.insert(consumer, Consumer { place, root, left: None });
+                self.consumers.insert(consumer, Consumer { place, root, local_only, left: None });
             }
             Kind::ConsumerUnregistered { consumer: id } => {
                 if let Some(consumer) = self.consumers.get_mut(&id) {
@@ -58,11 +59,15 @@ impl Bus {
                     address.last_turn = None;
                 }
             }
-            Kind::MessageSent { message, consumer, published, .. } => {
+            Kind::MessageSent { message, consumer, published, remote, .. } => {
+                if remote && self.consumers.get(&consumer).is_some_and(|one| one.local_only) {
+                    let text = format!("local consumer {consumer} was sent another node's message");
+                    return at.broke("cluster-routing", None, text);
+                }
                 let (sender, sent) = (at.event.thread, at.index);
                 self.in_flight.insert(message, Message { consumer, sender, sent });
                 if !published {
-                    return self.take_turn(at, consumer);
+                    return self.take_turn(at, consumer, remote);
                 }
             }
             Kind::MessageDelivered { message, context } => {
@@ -80,7 +85,7 @@ impl Bus {
         Ok(())
     }
 
-    fn take_turn(&mut self, at: At, id: Id) -> Verdict {
+    fn take_turn(&mut self, at: At, id: Id, remote: bool) -> Verdict {
         let place = self.consumers.get(&id).map(|consumer| &consumer.place);
         let Some(address) = place.and_then(|place| self.addresses.get_mut(place)) else {
             return Ok(());
@@ -88,8 +93,12 @@ impl Bus {
         let Some(turn) = address.consumers.iter().position(|other| *other == id) else {
             return Ok(());
         };
+        let count = address.consumers.len();
+        let may_take =
+            |turn: &usize| !remote || !self.consumers[&address.consumers[*turn]].local_only;
+        let next_after = |last: usize| (1..=count).map(|step| (last + step) % count).find(may_take);
         match address.last_turn.replace((turn, at.index)) {
-            Some((last, sent)) if turn != (last + 1) % address.consumers.len() => {
+            Some((last, sent)) if Some(turn) != next_after(last) => {
                 let text = format!("consumer {id} was sent a message out of its turn");
                 at.broke("bus-send-round-robin", Some(sent), text)
             }

@@ -6,8 +6,19 @@ use crate::*;
 use reloop_model::Site;
 
 fn register(consumer: u64) -> Kind {
+    register_as(consumer, false)
+}
+
+fn register_as(consumer: u64, local_only: bool) -> Kind {
     let (consumer, site) = (Id(consumer), Site::caller());
-    Kind::ConsumerRegistered { consumer, bus: Id(0), address: "a".into(), root: ROOT.id, site }
+    Kind::ConsumerRegistered {
+        consumer,
+        bus: Id(0),
+        address: "a".into(),
+        root: ROOT.id,
+        local_only,
+        site,
+    }
 }
 
 fn unregister(consumer: u64) -> Kind {
@@ -15,10 +26,15 @@ fn unregister(consumer: u64) -> Kind {
 }
 
 pub(crate) fn send(message: u64, consumer: u64) -> Kind {
+    send_from(message, consumer, false)
+}
+
+fn send_from(message: u64, consumer: u64, remote: bool) -> Kind {
     Kind::MessageSent {
         message: Id(message),
         consumer: Id(consumer),
         published: false,
+        remote,
         site: Site::caller(),
     }
 }
@@ -32,6 +48,18 @@ fn bus_send_round_robin() {
     let second_to = |consumer| broken([register(5), register(6), send(7, 5), send(8, consumer)]);
     assert_eq!(second_to(6), None);
     assert_eq!(second_to(5), Some("bus-send-round-robin"));
+}
+
+#[test]
+fn cluster_routing() {
+    let second = |consumer, remote| {
+        let second = send_from(9, consumer, remote);
+        broken([register(5), register_as(6, true), register(7), send(8, 5), second])
+    };
+    assert_eq!(second(7, true), None);
+    assert_eq!(second(6, true), Some("cluster-routing"));
+    assert_eq!(second(5, true), Some("bus-send-round-robin"));
+    assert_eq!(second(7, false), Some("bus-send-round-robin"));
 }
 
 #[test]

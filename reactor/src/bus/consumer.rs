@@ -36,9 +36,14 @@ pub struct Registration {
 }
 
 impl<T: Send + 'static> Consumer<T> {
-    pub(super) fn register(context: Context, address: &str, site: Site) -> Result<Self> {
+    pub(super) fn register(
+        context: Context,
+        address: &str,
+        local_only: bool,
+        site: Site,
+    ) -> Result<Self> {
         let routes = context.reactor().routes().clone();
-        let inbox = routes.add(&context, address, BodyType::of::<T>(), site)?;
+        let inbox = routes.add(&context, address, BodyType::of::<T>(), local_only, site)?;
         Ok(Self { registration: Registration { routes, inbox }, context, site, body: PhantomData })
     }
 

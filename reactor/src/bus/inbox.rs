@@ -15,6 +15,7 @@ const DEFAULT_MAX_BUFFERED: usize = 1000;
 pub(super) struct Inbox {
     pub(super) id: Id,
     pub(super) address: Arc<str>,
+    pub(super) local_only: bool,
     pub(super) object: Object,
     env: Env,
     state: Mutex<State>,
@@ -34,9 +35,9 @@ struct State {
 pub(super) struct Remains(VecDeque<Envelope>, Option<Waker>);
 
 impl Inbox {
-    pub(super) fn new(env: Env, address: Arc<str>) -> Arc<Self> {
+    pub(super) fn new(env: Env, address: Arc<str>, local_only: bool) -> Arc<Self> {
         let state = Mutex::new(State { max_buffered: DEFAULT_MAX_BUFFERED, ..State::default() });
-        Arc::new(Self { id: env.next_id(), address, object: Object::new(), env, state })
+        Arc::new(Self { id: env.next_id(), address, local_only, object: Object::new(), env, state })
     }
 
     pub(super) fn push(&self, envelope: Envelope, site: Site) {
@@ -90,6 +91,13 @@ impl Inbox {
     pub(super) fn set_max_buffered(&self, limit: usize, site: Site) {
         self.object.touch(Access::Write, site);
         self.state.lock().max_buffered = limit;
+    }
+
+    /// Whether its handler wants more than a buffer's worth that its thread has not got round to.
+    #[cfg(feature = "cluster")]
+    pub(super) fn is_behind(&self) -> bool {
+        let state = self.state.lock();
+        state.has_handler && state.queue.len().min(state.demand.items()) >= DEFAULT_MAX_BUFFERED
     }
 
     pub(super) fn attach_handler(&self) {

@@ -32,7 +32,7 @@ impl BodyType {
 
 pub(super) struct Body {
     pub(super) kind: BodyType,
-    value: Box<dyn Any + Send>,
+    pub(super) value: Box<dyn Any + Send>,
 }
 
 impl Body {
@@ -48,7 +48,7 @@ impl Body {
 
 /// Never changed once made, so every receiver can share one copy.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Headers(Option<Arc<[(String, String)]>>);
+pub(super) struct Headers(pub(super) Option<Arc<[(String, String)]>>);
 
 impl Headers {
     pub(super) fn with(&self, name: String, value: String) -> Self {
@@ -58,7 +58,7 @@ impl Headers {
         Self(Some(headers.into()))
     }
 
-    fn iter(&self) -> impl Iterator<Item = &(String, String)> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = &(String, String)> {
         self.0.iter().flat_map(|headers| headers.iter())
     }
 }

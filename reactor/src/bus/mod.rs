@@ -19,19 +19,21 @@
 mod consumer;
 mod inbox;
 mod message;
+#[cfg(feature = "cluster")]
+pub(crate) mod remote;
 mod request;
 mod routes;
 
 pub use consumer::{Consumer, Registration};
 pub use message::Message;
 pub use request::{Failure, Responder};
-pub(crate) use routes::Routes;
+pub(crate) use routes::{Reach, Routes};
 
 use crate::completion::Purpose;
 use crate::{Completion, Error, Reactor, Result, Site};
 use message::{Body, BodyType, Envelope, Headers};
 use request::Request;
-use routes::{Reach, Target};
+use routes::Target;
 use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
@@ -74,13 +76,23 @@ impl Bus {
     /// Registers a consumer at `address`, for the current context.
     #[track_caller]
     pub fn consumer<T: Send + 'static>(&self, address: &str) -> Result<Consumer<T>> {
-        Consumer::register(self.reactor.context(), address, Location::caller())
+        Consumer::register(self.reactor.context(), address, false, Location::caller())
+    }
+
+    /// As [`consumer`](Self::consumer), but other nodes of a cluster never send to it.
+    #[track_caller]
+    pub fn local_consumer<T: Send + 'static>(&self, address: &str) -> Result<Consumer<T>> {
+        Consumer::register(self.reactor.context(), address, true, Location::caller())
     }
 
     /// Sends to one consumer of `address`, each in its turn. With none, the message is dropped.
     #[track_caller]
     pub fn send<T: Send + 'static>(&self, address: &str, body: T) -> Result<()> {
         let site = Location::caller();
+        #[cfg(feature = "cluster")]
+        if self.forward(address, &body, Reach::One, site)? {
+            return Ok(());
+        }
         if let Some(target) = self.route::<T>(address, Reach::One, site)?.pop() {
             self.post(target, Body::new(body), Responder::none(), site);
         }
@@ -91,6 +103,8 @@ impl Bus {
     #[track_caller]
     pub fn publish<T: Clone + Send + 'static>(&self, address: &str, body: T) -> Result<()> {
         let site = Location::caller();
+        #[cfg(feature = "cluster")]
+        self.forward(address, &body, Reach::All, site)?;
         let targets = self.route::<T>(address, Reach::All, site)?;
         let bodies = std::iter::repeat_n(body, targets.len());
         for (target, body) in targets.into_iter().zip(bodies) {
@@ -113,6 +127,10 @@ impl Bus {
         let purpose = Purpose { what: "reply", if_dropped: Error::Closed, origin: site };
         let (promise, completion) = self.reactor.context().promise_for(purpose);
         let body = Body::new(body);
+        #[cfg(feature = "cluster")]
+        let Some(promise) = self.forward_request(address, &body, promise, site) else {
+            return completion;
+        };
         match self.recipient(address, body.kind, site) {
             Ok(target) => {
                 let responder = Request::open(&target, promise, self.timeout);
@@ -129,13 +147,13 @@ impl Bus {
                 format!("a request cannot have a timeout < 1 ms, such as {:?}", self.timeout);
             return Err(Error::Invalid(text));
         }
-        let target = self.reactor.routes().choose(address, body, Reach::One, site)?.pop();
+        let target = self.reactor.routes().choose(address, body, Reach::One, false, site)?.pop();
         target
             .ok_or_else(|| Failure::NoHandlers.error(format!("No handlers for address {address}")))
     }
 
     fn route<T: 'static>(&self, address: &str, reach: Reach, site: Site) -> Result<Vec<Target>> {
-        self.reactor.routes().choose(address, BodyType::of::<T>(), reach, site)
+        self.reactor.routes().choose(address, BodyType::of::<T>(), reach, false, site)
     }
 
     fn post(&self, target: Target, body: Body, responder: Responder, site: Site) {

@@ -6,7 +6,7 @@ use crate::event_loop::EventLoop;
 use crate::handoff::sync::Mutex;
 use crate::platform::{Access, Env, Object};
 use crate::time::AlarmKey;
-use crate::{Error, Promise, Result};
+use crate::{Context, Error, Promise, Result};
 use reloop_model::{Id, Kind};
 use std::fmt;
 use std::panic::Location;
@@ -53,12 +53,23 @@ impl Request {
         timeout: Duration,
     ) -> Responder {
         let (context, address) = (promise.context().clone(), target.inbox.address.clone());
-        let settle = Box::new(move |answer: Result<Body>| {
+        Self::open_with(&context, target.message, address.clone(), timeout, move |answer| {
             promise.finish_quietly(answer.and_then(|body| body.open(&address)));
-        });
+        })
+    }
+
+    /// `settle` is called once, and must have no switch point.
+    pub(super) fn open_with(
+        context: &Context,
+        message: Id,
+        address: Arc<str>,
+        timeout: Duration,
+        settle: impl FnOnce(Result<Body>) + Send + 'static,
+    ) -> Responder {
+        let settle = Box::new(settle);
         let request = Arc::new(Self {
-            message: target.message,
-            address: target.inbox.address.clone(),
+            message,
+            address,
             env: context.env().clone(),
             object: Object::new(),
             waiting: Mutex::new(Some(Waiting { settle, alarm: None })),
@@ -139,11 +150,21 @@ impl Responder {
     }
 
     #[track_caller]
-    fn answer(&self, answer: impl FnOnce() -> Result<Body>) {
+    pub(super) fn answer(&self, answer: impl FnOnce() -> Result<Body>) {
         if let Some(duty) = &self.0 {
             duty.0.object.touch(Access::Write, Location::caller());
             duty.0.settle(false, answer);
         }
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(super) fn is_awaited(&self) -> bool {
+        self.0.as_ref().is_some_and(|duty| duty.0.waiting.lock().is_some())
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(super) fn close(&self) {
+        self.0.iter().for_each(|duty| duty.0.settle(false, || Err(Error::Closed)));
     }
 
     /// Fails the request at once, since no consumer will see it.

@@ -17,6 +17,8 @@ pub(crate) struct Routes {
     pub(super) object: Object,
     /// `None` once closed.
     table: Mutex<Option<BTreeMap<Arc<str>, Route>>>,
+    #[cfg(feature = "cluster")]
+    pub(crate) cluster: crate::cluster::Seat,
 }
 
 struct Route {
@@ -27,7 +29,7 @@ struct Route {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reach {
+pub(crate) enum Reach {
     One,
     All,
 }
@@ -40,7 +42,14 @@ pub(super) struct Target {
 
 impl Routes {
     pub(crate) fn new(id: Id, env: Env) -> Arc<Self> {
-        Arc::new(Self { id, env, object: Object::new(), table: Mutex::new(Some(BTreeMap::new())) })
+        Arc::new(Self {
+            id,
+            env,
+            object: Object::new(),
+            table: Mutex::new(Some(BTreeMap::new())),
+            #[cfg(feature = "cluster")]
+            cluster: Default::default(),
+        })
     }
 
     pub(super) fn add(
@@ -48,13 +57,14 @@ impl Routes {
         context: &Context,
         address: &str,
         body: BodyType,
+        local_only: bool,
         site: Site,
     ) -> Result<Arc<Inbox>> {
         self.object.touch(Access::Write, site);
         let mut table = self.table.lock();
         let table = table.as_mut().ok_or(Error::Closed)?;
         table.get(address).map_or(Ok(()), |route| route.body.admit(body, address))?;
-        let inbox = Inbox::new(self.env.clone(), address.into());
+        let inbox = Inbox::new(self.env.clone(), address.into(), local_only);
         let (routes, leaving) = (self.clone(), Arc::downgrade(&inbox));
         let lease = context
             .on_release(move || leaving.upgrade().iter().for_each(|inbox| routes.remove(inbox)))?;
@@ -69,8 +79,11 @@ impl Routes {
             bus: self.id,
             address: address.to_owned().into(),
             root: context.reference().root,
+            local_only,
             site: site.into(),
         });
+        #[cfg(feature = "cluster")]
+        self.cluster.consumers_changed();
         Ok(inbox)
     }
 
@@ -89,14 +102,26 @@ impl Routes {
         }
         let remains = inbox.close();
         drop(guard);
+        #[cfg(feature = "cluster")]
+        self.cluster.consumers_changed();
         inbox.clear_up(remains);
     }
 
+    /// Whether a consumer of `address` takes messages from other nodes.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn is_open_to_cluster(&self, address: &str) -> bool {
+        let table = self.table.lock();
+        let route = table.as_ref().and_then(|table| table.get(address));
+        route.is_some_and(|route| route.consumers.iter().any(|(inbox, _)| !inbox.local_only))
+    }
+
+    /// A message is `remote` if it came from another node.
     pub(super) fn choose(
         &self,
         address: &str,
         body: BodyType,
         reach: Reach,
+        remote: bool,
         site: Site,
     ) -> Result<Vec<Target>> {
         self.object.touch(Access::Write, site);
@@ -105,10 +130,13 @@ impl Routes {
             return Ok(Vec::new());
         };
         route.body.admit(body, address)?;
+        let may_take = |(inbox, _): &&(Arc<Inbox>, _)| !(remote && inbox.local_only);
         let chosen = match (reach, route.consumers.len()) {
             (Reach::All, _) | (Reach::One, 1) => &route.consumers[..],
             (Reach::One, count) => {
-                route.turns += 1;
+                let mut turns =
+                    (route.turns..route.turns + count).map(|turn| &route.consumers[turn % count]);
+                route.turns += 1 + turns.position(|one| may_take(&one)).unwrap_or(count - 1);
                 &route.consumers[(route.turns - 1) % count..][..1]
             }
         };
@@ -119,11 +147,12 @@ impl Routes {
                 message,
                 consumer,
                 published,
+                remote,
                 site: site.into(),
             });
             Target { message, inbox: inbox.clone() }
         };
-        Ok(chosen.iter().map(target).collect())
+        Ok(chosen.iter().filter(may_take).map(target).collect())
     }
 
     pub(crate) fn close(&self) {

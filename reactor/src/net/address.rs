@@ -5,14 +5,14 @@ use crate::{Error, Result};
 use std::net::{IpAddr, SocketAddr};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Address {
+pub(crate) struct Address {
     host: String,
     /// A negative port stands for a free one that servers share.
-    pub(super) port: i32,
+    pub(crate) port: i32,
 }
 
 impl Address {
-    pub(super) fn parse(text: &str) -> Result<Self> {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
         let invalid = |why| Error::Invalid(format!("{text:?} is no address: {why}"));
         let (host, port) = text.rsplit_once(':').ok_or_else(|| invalid("write `host:port`"))?;
         let host = host.trim().trim_start_matches('[').trim_end_matches(']').to_lowercase();

@@ -17,7 +17,7 @@
 //! # Ok::<(), reloop::Error>(())
 //! ```
 
-mod address;
+pub(crate) mod address;
 mod port;
 mod server;
 mod stream;

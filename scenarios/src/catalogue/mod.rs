@@ -3,8 +3,10 @@
 mod blocking;
 mod classic_failures;
 mod classic_races;
+mod cluster_pricing;
 mod connections;
 mod contexts;
+mod distributed_failures;
 mod lab_background;
 mod lab_http;
 mod ordinary_rust;
@@ -26,6 +28,8 @@ pub fn all() -> Vec<Scenario> {
     all.extend(classic_failures::scenarios());
     all.extend(classic_races::scenarios());
     all.extend(reported::scenarios());
+    all.extend(cluster_pricing::scenarios());
+    all.extend(distributed_failures::scenarios());
     all
 }
 

@@ -2,6 +2,7 @@
 //!
 //! They are one binary, since each binary costs a link.
 
+mod cluster;
 mod dispatch;
 mod http;
 mod network;

@@ -1,0 +1,157 @@
+//! One connection between two nodes that trust each other: frames in, frames out, and pings.
+
+use super::frame::{Frame, HEADER};
+use crate::handoff::sync::Mutex;
+use crate::net::TcpStream;
+use crate::{Error, Result, time};
+use bytes::BytesMut;
+use futures_util::future::try_join;
+use std::convert::Infallible;
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::Notify;
+
+const READ_SIZE: usize = 16 << 10;
+/// The bytes that may wait for a link, unless two frames are more.
+const QUEUE_LIMIT: usize = 8 << 20;
+
+/// The frames that wait to be written. Any thread may add to it.
+pub(super) struct Outbox {
+    max_frame: usize,
+    queue: Mutex<Queue>,
+    filled: Notify,
+}
+
+#[derive(Default)]
+struct Queue {
+    bytes: Vec<u8>,
+    is_dropping: bool,
+    /// A frame that must not be lost did not fit.
+    has_overflowed: bool,
+}
+
+impl Outbox {
+    fn limit(&self) -> usize {
+        QUEUE_LIMIT.max(2 * self.max_frame)
+    }
+
+    pub(super) fn check_size(&self, frame: &[u8]) -> Result<()> {
+        let (length, limit) = (frame.len() - HEADER, self.max_frame);
+        if length > limit {
+            let text =
+                format!("a message of {length} bytes is over the cluster's limit of {limit}");
+            return Err(Error::Invalid(text));
+        }
+        Ok(())
+    }
+
+    /// For a message or an answer. False if it was dropped, since the peer is too far behind.
+    pub(super) fn offer(&self, frame: &[u8]) -> bool {
+        let mut queue = self.queue.lock();
+        if queue.bytes.len() + frame.len() > self.limit() {
+            let is_first = !std::mem::replace(&mut queue.is_dropping, true);
+            drop(queue);
+            if is_first {
+                tracing::warn!(
+                    "discarding messages for a node: {} bytes are waiting",
+                    self.limit()
+                );
+            }
+            return false;
+        }
+        queue.bytes.extend_from_slice(frame);
+        drop(queue);
+        self.filled.notify_one();
+        true
+    }
+
+    /// For a frame without which the two nodes would disagree. If even these pile up, the link ends.
+    pub(super) fn insist(&self, frame: &Frame) {
+        let mut queue = self.queue.lock();
+        queue.has_overflowed |= queue.bytes.len() / 2 > self.limit();
+        if !queue.has_overflowed {
+            queue.bytes.extend(frame.encode());
+        }
+        drop(queue);
+        self.filled.notify_one();
+    }
+
+    async fn take(&self) -> Result<Vec<u8>> {
+        self.filled.notified().await;
+        let queue = std::mem::take(&mut *self.queue.lock());
+        if queue.has_overflowed {
+            return Err(io::Error::other("the peer fell too far behind").into());
+        }
+        Ok(queue.bytes)
+    }
+}
+
+pub(super) struct Link {
+    pub(super) outbox: Arc<Outbox>,
+    stream: TcpStream,
+    /// What was read with the end of the handshake.
+    buffer: BytesMut,
+    ping_interval: Duration,
+}
+
+impl Link {
+    pub(super) fn new(
+        stream: TcpStream,
+        buffer: BytesMut,
+        max_frame: usize,
+        ping_interval: Duration,
+    ) -> Self {
+        let outbox = Arc::new(Outbox { max_frame, queue: Mutex::default(), filled: Notify::new() });
+        Self { outbox, stream, buffer, ping_interval }
+    }
+
+    /// Carries frames until the link ends. Nothing is read while `receive` waits.
+    pub(super) async fn run(
+        self,
+        mut receive: impl AsyncFnMut(Frame) -> Result<()>,
+    ) -> Result<Infallible> {
+        let Self { outbox, stream, mut buffer, ping_interval } = self;
+        let (mut reader, mut writer) = tokio::io::split(stream);
+        let write = async {
+            loop {
+                writer.write_all(&outbox.take().await?).await?;
+            }
+        };
+        let read = async {
+            let mut has_pinged = false;
+            loop {
+                while let Some(frame) = Frame::parse(&mut buffer, outbox.max_frame)? {
+                    match frame {
+                        Frame::Ping => outbox.insist(&Frame::Pong),
+                        Frame::Pong => {}
+                        frame => receive(frame).await?,
+                    }
+                }
+                buffer.reserve(READ_SIZE);
+                match time::timeout(ping_interval, reader.read_buf(&mut buffer)).await {
+                    Ok(Ok(0)) => {
+                        return ended(ErrorKind::UnexpectedEof, "the peer closed the link");
+                    }
+                    Ok(Ok(_)) => has_pinged = false,
+                    Ok(Err(error)) => return Err(error.into()),
+                    Err(_) if has_pinged => {
+                        return ended(ErrorKind::TimedOut, "the peer did not answer a ping");
+                    }
+                    Err(_) => {
+                        has_pinged = true;
+                        outbox.insist(&Frame::Ping);
+                    }
+                }
+            }
+        };
+        // Reading comes first, so that its answers are written in the same poll.
+        let (never, ()) = try_join(read, write).await?;
+        Ok(never)
+    }
+}
+
+fn ended(kind: ErrorKind, why: &str) -> Result<Infallible> {
+    Err(io::Error::new(kind, why).into())
+}

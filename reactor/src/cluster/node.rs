@@ -1,0 +1,307 @@
+//! What one node knows: its shared addresses, its peers, and the requests that they owe it.
+
+use super::frame::{Frame, NodeId, Parcel};
+use super::handshake;
+use super::link::Outbox;
+use crate::bus::remote::{Pending, Shape};
+use crate::bus::{Reach, Routes};
+use crate::handoff::sync::Mutex;
+use crate::platform::{Access, Env, Object};
+use crate::{Error, Reactor, Result, Site};
+use reloop_model::{Id, Kind};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, ErrorKind};
+use std::panic::Location;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::Notify;
+
+pub(super) const MOST_ADDRESSES: usize = 65_536;
+const LONGEST_ADDRESS: usize = 1_024;
+
+pub(super) struct Settings {
+    pub(super) secret: Vec<u8>,
+    pub(super) max_frame: usize,
+    pub(super) ping_interval: Duration,
+}
+
+/// Where a bus keeps the node that it belongs to.
+#[derive(Default)]
+pub(crate) struct Seat(Mutex<Option<Arc<Node>>>);
+
+impl Seat {
+    pub(crate) fn node(&self) -> Option<Arc<Node>> {
+        self.0.lock().clone()
+    }
+
+    /// Only wakes, so the caller may hold a lock.
+    pub(crate) fn consumers_changed(&self) {
+        self.node().iter().for_each(|node| node.changed.notify_waiters());
+    }
+}
+
+pub(crate) struct Node {
+    pub(super) id: NodeId,
+    pub(super) settings: Settings,
+    pub(super) object: Object,
+    /// Rung when an address gains or loses a consumer, here or on a peer.
+    pub(super) changed: Notify,
+    pub(super) leaving: Notify,
+    env: Env,
+    routes: Arc<Routes>,
+    /// Taken before the lock of the routes.
+    state: Mutex<State>,
+    pending: Mutex<BTreeMap<Id, Pending>>,
+}
+
+#[derive(Default)]
+struct State {
+    /// With the number of sends so far.
+    shared: BTreeMap<Arc<str>, (Shape, usize)>,
+    peers: BTreeMap<Arc<str>, Peer>,
+    /// The latest link that each node has opened to this one.
+    callers: BTreeMap<NodeId, Id>,
+    has_left: bool,
+}
+
+struct Peer {
+    /// Who answered at its address, on the present connection.
+    id: Option<NodeId>,
+    link: Result<Arc<Outbox>>,
+    /// Kept while its link is down, so that a request for it times out.
+    subscriptions: BTreeSet<String>,
+}
+
+/// The other nodes that a message goes to. With none, it is lost.
+pub(crate) struct Recipients {
+    pub(crate) shape: Shape,
+    links: Vec<(Arc<str>, Arc<Outbox>)>,
+}
+
+impl Node {
+    pub(super) fn new(reactor: &Reactor, settings: Settings) -> Result<Arc<Self>> {
+        let (object, changed, leaving, state, pending) = Default::default();
+        let (id, env, routes) =
+            (handshake::random_bytes()?, reactor.env().clone(), reactor.routes().clone());
+        Ok(Arc::new(Self { id, settings, object, changed, leaving, env, routes, state, pending }))
+    }
+
+    pub(super) fn attach(self: &Arc<Self>) -> Result<()> {
+        match &mut *self.routes.cluster.0.lock() {
+            Some(_) => Err(Error::Invalid("this reactor is in a cluster already".into())),
+            seat => {
+                *seat = Some(self.clone());
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) fn detach(&self) {
+        let _seated = self.routes.cluster.0.lock().take();
+        let _state = std::mem::replace(
+            &mut *self.state.lock(),
+            State { has_left: true, ..State::default() },
+        );
+        let pending = std::mem::take(&mut *self.pending.lock());
+        pending.into_values().for_each(Pending::abandon);
+        self.changed.notify_waiters();
+    }
+
+    pub(super) fn has_left(&self) -> bool {
+        self.state.lock().has_left
+    }
+
+    pub(super) fn share(&self, address: &str, shape: Shape, site: Site) -> Result<()> {
+        self.object.touch(Access::Write, site);
+        let mut state = self.state.lock();
+        match state.shared.get(address) {
+            _ if state.has_left => return Err(Error::Closed),
+            Some((known, _)) => return known.admit(shape, address),
+            None if address.len() > LONGEST_ADDRESS || state.shared.len() == MOST_ADDRESSES => {
+                let limits =
+                    format!("{MOST_ADDRESSES} addresses of at most {LONGEST_ADDRESS} bytes");
+                return Err(Error::Invalid(format!("a node can share {limits}")));
+            }
+            None => state.shared.insert(address.into(), (shape, 0)),
+        };
+        drop(state);
+        self.changed.notify_waiters();
+        Ok(())
+    }
+
+    pub(super) fn shape(&self, address: &str) -> Option<Shape> {
+        self.state.lock().shared.get(address).map(|(shape, _)| *shape)
+    }
+
+    pub(super) fn subscriptions(&self) -> BTreeSet<Arc<str>> {
+        let state = self.state.lock();
+        state
+            .shared
+            .keys()
+            .filter(|address| self.routes.is_open_to_cluster(address))
+            .cloned()
+            .collect()
+    }
+
+    pub(super) fn count(&self, address: &str) -> usize {
+        let state = self.state.lock();
+        let is_reached = |peer: &&Peer| peer.link.is_ok() && peer.subscriptions.contains(address);
+        let peers = state.peers.values().filter(|_| state.shared.contains_key(address));
+        peers.filter(is_reached).count() + usize::from(self.routes.is_open_to_cluster(address))
+    }
+
+    /// `None` if the message is for this node alone.
+    pub(crate) fn choose(&self, address: &str, reach: Reach, site: Site) -> Option<Recipients> {
+        self.object.touch(Access::Write, site);
+        let State { shared, peers, .. } = &mut *self.state.lock();
+        let (shape, turns) = shared.get_mut(address)?;
+        let mut subscribers =
+            peers.iter().filter(|(_, peer)| peer.subscriptions.contains(address)).peekable();
+        subscribers.peek()?;
+        let linked =
+            subscribers.filter_map(|(name, peer)| Some((name.clone(), peer.link.clone().ok()?)));
+        let mut links: Vec<_> = linked.collect();
+        if reach == Reach::One {
+            let nodes = links.len() + usize::from(self.routes.is_open_to_cluster(address));
+            if let Some(turn) = turns.checked_rem(nodes) {
+                *turns = turns.wrapping_add(1);
+                // This node's own turn is the last.
+                links = vec![links.into_iter().nth(turn)?];
+            }
+        }
+        Some(Recipients { shape: *shape, links })
+    }
+
+    /// Queues `parcel` on each link, or on none if it is too long. False if a link was full.
+    pub(crate) fn ship(
+        &self,
+        message: Id,
+        to: &Recipients,
+        parcel: Parcel,
+        site: Site,
+    ) -> Result<bool> {
+        let address = self.env.if_traced().map(|_| parcel.address.clone()).unwrap_or_default();
+        let trace = |peer: Option<&str>| {
+            let (address, peer) = (address.clone().into(), peer.map(|peer| peer.to_owned().into()));
+            Kind::MessageForwarded { message, address, peer, site: site.into() }
+        };
+        let frame = Frame::Message(parcel).encode();
+        to.links.iter().try_for_each(|(_, outbox)| outbox.check_size(&frame))?;
+        if to.links.is_empty() {
+            self.env.trace(|| trace(None));
+        }
+        let mut all_took_it = true;
+        for (peer, outbox) in &to.links {
+            self.env.trace(|| trace(Some(peer)));
+            all_took_it &= outbox.offer(&frame);
+        }
+        Ok(all_took_it)
+    }
+
+    pub(crate) fn add_pending(&self, id: Id, pending: Pending) {
+        self.pending.lock().insert(id, pending);
+    }
+
+    pub(crate) fn take_pending(&self, id: Id) -> Option<Pending> {
+        self.pending.lock().remove(&id)
+    }
+}
+
+/// The peers' side, which only the node's own loop changes.
+impl Node {
+    pub(super) fn add_peer(&self, name: Arc<str>) {
+        let link = Err(io::Error::new(ErrorKind::NotConnected, "it is being dialled").into());
+        self.state
+            .lock()
+            .peers
+            .insert(name, Peer { id: None, link, subscriptions: BTreeSet::new() });
+    }
+
+    /// Has no switch point, so a destructor may call it.
+    pub(super) fn remove_peer(&self, name: &str) {
+        self.state.lock().peers.remove(name);
+    }
+
+    pub(super) fn links(&self) -> BTreeMap<String, Result<()>> {
+        let state = self.state.lock();
+        state
+            .peers
+            .iter()
+            .map(|(name, peer)| (name.to_string(), peer.link.clone().map(drop)))
+            .collect()
+    }
+
+    /// Two links to one node would deliver each publish twice.
+    pub(super) fn claim(&self, name: &str, id: NodeId) -> Result<()> {
+        let peers = &mut self.state.lock().peers;
+        if let Some((other, _)) = peers.iter().find(|(_, peer)| peer.id == Some(id)) {
+            return Err(Error::Invalid(format!("it is the same node as {other}")));
+        }
+        peers.get_mut(name).into_iter().for_each(|peer| peer.id = Some(id));
+        Ok(())
+    }
+
+    /// Returns how many subscriptions it has.
+    pub(super) fn link_began(
+        &self,
+        name: &str,
+        outbox: &Arc<Outbox>,
+        subscriptions: BTreeSet<String>,
+    ) -> usize {
+        self.change_peer(name, |peer| {
+            (peer.link, peer.subscriptions) = (Ok(outbox.clone()), subscriptions);
+            peer.subscriptions.len()
+        })
+    }
+
+    /// Returns how many subscriptions it has.
+    pub(super) fn update(&self, name: &str, change: impl FnOnce(&mut BTreeSet<String>)) -> usize {
+        self.change_peer(name, |peer| {
+            change(&mut peer.subscriptions);
+            peer.subscriptions.len()
+        })
+    }
+
+    /// Returns whether it had been up.
+    pub(super) fn link_ended(&self, name: &str, why: Error) -> bool {
+        self.change_peer(name, |peer| {
+            peer.id = None;
+            std::mem::replace(&mut peer.link, Err(why)).is_ok()
+        })
+    }
+
+    fn change_peer<R: Default>(&self, name: &str, change: impl FnOnce(&mut Peer) -> R) -> R {
+        self.object.touch(Access::Write, Location::caller());
+        let outcome = self.state.lock().peers.get_mut(name).map(change);
+        self.changed.notify_waiters();
+        outcome.unwrap_or_default()
+    }
+
+    /// Makes a new link from `caller` the one that counts.
+    pub(super) fn admit(&self, caller: NodeId) -> Turn<'_> {
+        let link = self.env.next_id();
+        self.state.lock().callers.insert(caller, link);
+        Turn { node: self, caller, link }
+    }
+}
+
+/// One link's place among those that a node has opened to this one.
+pub(super) struct Turn<'a> {
+    node: &'a Node,
+    caller: NodeId,
+    link: Id,
+}
+
+impl Turn<'_> {
+    pub(super) fn is_latest(&self) -> bool {
+        self.node.state.lock().callers.get(&self.caller) == Some(&self.link)
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        if self.is_latest() {
+            self.node.state.lock().callers.remove(&self.caller);
+        }
+    }
+}
