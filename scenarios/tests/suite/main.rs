@@ -6,6 +6,7 @@ mod cluster;
 mod dispatch;
 mod http;
 mod network;
+mod oracle;
 mod runtime;
 mod support;
 mod timelines;

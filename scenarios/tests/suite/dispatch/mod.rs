@@ -8,11 +8,12 @@ mod transactions;
 
 use reloop::Result;
 use reloop::dispatch::{AsyncTransactions, Mark, Table, Transactions};
+use reloop::http::{Group, Route, Router};
 use reloop::thread;
 use std::sync::{Arc, Mutex};
 
 /// Marks by the letters of Quarkus's annotations. `t` is a transaction that does not block.
-fn marks(letters: &str) -> impl Iterator<Item = Mark> {
+pub fn marks(letters: &str) -> impl Iterator<Item = Mark> {
     letters.chars().map(|letter| match letter {
         'B' => Mark::Blocking,
         'N' => Mark::NonBlocking,
@@ -21,6 +22,15 @@ fn marks(letters: &str) -> impl Iterator<Item = Mark> {
         't' => Mark::transactional_async(Log::default()),
         _ => panic!("no mark is called {letter}"),
     })
+}
+
+/// `levels` holds the marks of the route, its group and the application, as `B/N/`.
+pub fn router(route: Route, levels: &str) -> Router {
+    let mut levels = levels.split('/').map(marks);
+    let mut next = || levels.next().unwrap();
+    let route = next().fold(route, Route::mark);
+    let group = next().fold(Group::new("").route(route), Group::mark);
+    next().fold(Router::new().group(group), Router::mark)
 }
 
 /// The thread column of a table with one row, or the build error.

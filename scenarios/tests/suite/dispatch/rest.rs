@@ -1,9 +1,9 @@
 //! `dispatch-rest`, `rest-transactional-ignored` and `rest-hop-unordered`.
 
-use super::{marks, verdict};
+use super::{marks, router, verdict};
 use crate::http::Site;
 use reloop::dispatch::{Mark, Profile};
-use reloop::http::{Group, Route, Router};
+use reloop::http::{Route, Router};
 use reloop::sync::{Arc, Barrier};
 use reloop::thread::ThreadKind;
 use reloop::{Reactor, Result};
@@ -16,14 +16,8 @@ fn asynchronous() -> Route {
     Route::get("/a", |_| async {})
 }
 
-/// `levels` holds the marks of the route, its group and the application, as `B/N/`.
 fn decide_for(profile: Profile, route: Route, levels: &str) -> String {
-    let mut levels = levels.split('/').map(marks);
-    let mut next = || levels.next().unwrap();
-    let route = next().fold(route, Route::mark);
-    let group = next().fold(Group::new("/g").route(route), Group::mark);
-    let router = next().fold(Router::new().group(group), Router::mark);
-    verdict(router.profile(profile).build().map(|app| app.table().clone()))
+    verdict(router(route, levels).profile(profile).build().map(|app| app.table().clone()))
 }
 
 #[track_caller]
@@ -39,7 +33,7 @@ fn whatever_the_signature(cases: &[&str], expected: &str) {
 fn row_1_conflicting_application_marks_are_refused() {
     whatever_the_signature(
         &["//BN", "//BV", "N//NV"],
-        "route `GET /g/a`: the application has multiple conflicting marks; \
+        "route `GET /a`: the application has multiple conflicting marks; \
          keep one of blocking, non-blocking and virtual-thread",
     );
 }
@@ -47,8 +41,8 @@ fn row_1_conflicting_application_marks_are_refused() {
 #[test]
 fn row_2_blocking_and_non_blocking_at_one_level_are_refused() {
     let both = "marked both blocking and non-blocking";
-    whatever_the_signature(&["BN//", "BNV/B/"], &format!("route `GET /g/a`: it is {both}"));
-    whatever_the_signature(&["/BN/"], &format!("route `GET /g/a`: its group is {both}"));
+    whatever_the_signature(&["BN//", "BNV/B/"], &format!("route `GET /a`: it is {both}"));
+    whatever_the_signature(&["/BN/"], &format!("route `GET /a`: its group is {both}"));
 }
 
 #[test]
@@ -60,7 +54,7 @@ fn row_3_a_non_blocking_route_outranks_a_blocking_group() {
 fn row_4_non_blocking_with_virtual_is_refused() {
     whatever_the_signature(
         &["NV//", "N/V/", "V/N/", "/NV/"],
-        "route `GET /g/a`: it is non-blocking, so it cannot also run on a virtual thread; \
+        "route `GET /a`: it is non-blocking, so it cannot also run on a virtual thread; \
          remove one mark",
     );
 }
