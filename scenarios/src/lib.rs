@@ -19,6 +19,10 @@ pub use scenario::{Kind, Scenario};
 /// The pages of `docs/` whose code is tested.
 #[cfg(doctest)]
 mod docs {
+    #[doc = include_str!("../../docs/dispatch.md")]
+    mod dispatch {}
+    #[doc = include_str!("../../docs/http.md")]
+    mod http {}
     #[doc = include_str!("../../docs/runtime.md")]
     mod runtime {}
 }

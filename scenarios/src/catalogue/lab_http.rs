@@ -5,7 +5,7 @@ use crate::lab::{self, Answer, TAG_HEADER};
 use futures_util::future::try_join_all;
 use reloop::http::{Client, Request, ResponseExt};
 use reloop::{Reactor, Result, probe};
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
 const TAG: &str = "tag-1";
@@ -27,6 +27,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         Scenario::rule("lab-context-hop", &["uni-thread-operators", "locals-follow-context"], hop),
         Scenario::rule("lab-context-root", &["locals-refused-on-root"], root),
         Scenario::rule("lab-cpu", REST, cpu),
+        Scenario::rule("lab-quote", &["request-duplicate", "bus-recipient-failure"], quote),
     ];
     all.map(|scenario| scenario.with(|sim| sim.loops(2).seeds(32))).into()
 }
@@ -154,5 +155,17 @@ async fn cpu(reactor: Reactor) -> Result<()> {
     assert_eq!(visit.answer("/cpu/worker", "worker").await?.result, digest);
     assert_eq!(visit.answer("/cpu/virtual", "virtual").await?.result, digest);
     probe::note("digest", digest);
+    Ok(())
+}
+
+async fn quote(reactor: Reactor) -> Result<()> {
+    lab::deploy_pricing(&reactor).await?;
+    let Visit { origin, client } = Visit::to(&reactor).await?;
+    let ask =
+        |sku| client.post_json(format!("{origin}/quote"), &json!({"sku": sku, "quantity": 3}));
+    let total = &ask("pear").await?.json::<Answer>()?.result["total_cents"];
+    assert_eq!(*total, 135);
+    probe::note("total", total);
+    assert_eq!(ask("fig").await?.status(), 404);
     Ok(())
 }

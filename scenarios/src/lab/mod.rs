@@ -1,13 +1,23 @@
 //! The threading lab: an HTTP service whose every answer says which thread gave it.
+//!
+//! ```
+//! use reloop::thread::ThreadKind;
+//!
+//! let app = reloop_scenarios::lab::routes().build()?;
+//! assert_eq!(app.table().thread_of("GET /dispatch/sync"), Some(ThreadKind::Worker));
+//! # Ok::<(), reloop::Error>(())
+//! ```
 
 mod context;
 mod dispatch;
 mod overlap;
+mod quote;
 mod work;
 
 pub use context::TAG_HEADER;
 pub(crate) use dispatch::NoDatabase;
 pub(crate) use overlap::Overlap;
+pub use quote::{SLOW_SKU, deploy_pricing};
 
 use reloop::http::{App, Json, Route, Router, Server};
 use reloop::{Context, Reactor, Result, probe, thread};
@@ -57,11 +67,12 @@ fn probed(label: &'static str, result: impl Into<Value>) -> Json<Answer> {
     answer(result)
 }
 
-/// Every endpoint but `POST /quote`.
+/// Every endpoint.
 pub fn routes() -> Router {
     Router::new()
         .route(Route::get("/health", |_| async { answer("ok") }))
         .route(Route::get("/event-loops/current", |_| async { answer("ok") }))
+        .route(Route::post("/quote", quote::quote))
         .group(dispatch::routes())
         .group(work::awaits())
         .group(work::execute_blocking())

@@ -28,6 +28,7 @@ pub fn serve(arguments: Arguments, json: bool) -> Verdict {
 
 fn until_interrupted(Arguments { port, loops }: Arguments) -> Result<()> {
     Reactor::builder().loops(loops.into()).build()?.run(move |reactor| async move {
+        lab::deploy_pricing(&reactor).await?;
         let app = lab::routes().build()?;
         let server = lab::listen(&reactor, port, app.clone()).await?;
         say(format_args!("listening on http://{}", server.local_addr()));

@@ -111,6 +111,45 @@ fn every_endpoint_answers_curl() {
     assert_eq!(lab.result("/cpu/virtual", "virtual"), digest);
 }
 
+#[test]
+fn a_quote_and_each_way_for_it_to_fail() {
+    if !has_curl() {
+        return;
+    }
+    let lab = Served::start();
+    let post = |body: &str| lab.ask("/quote", &["--data-raw", body]);
+    let order = |sku| json!({"sku": sku, "quantity": 2}).to_string();
+    let (status, answer) = post(&order("plum"));
+    assert_eq!((status, &answer["thread"]["kind"]), (200, &json!("event-loop")));
+    assert_eq!(answer["result"], json!({"sku": "plum", "unit_cents": 20, "total_cents": 40}));
+    let padded = |size: usize| order("plum") + &" ".repeat(size - order("plum").len());
+    assert_eq!(post(&padded(64 * 1024)).0, 200);
+    for (body, expected, words) in [
+        (padded(64 * 1024 + 1), 413, "65536 bytes"),
+        (r#"{"sku": "plum"}"#.into(), 400, "`quantity`"),
+        (order("fig"), 404, "fig"),
+    ] {
+        let (status, answer) = post(&body);
+        assert!(
+            status == expected && answer["error"].as_str().unwrap().contains(words),
+            "{answer}"
+        );
+    }
+}
+
+// Natively it would take the 2 s of the timeout, and the catalogue's second more.
+#[reloop_sim::test(loops = 2, seeds = 32, native = false)]
+async fn a_quote_that_times_out_gets_503(reactor: reloop::Reactor) -> reloop::Result<()> {
+    lab::deploy_pricing(&reactor).await?;
+    let address = lab::listen(&reactor, 0, lab::routes().build()?).await?.local_addr();
+    let (order, start) = (json!({"sku": lab::SLOW_SKU, "quantity": 1}), reloop::time::now());
+    let response = reloop::http::Client::new().post_json(format!("http://{address}/quote"), &order);
+    let line = super::line(&response.await?).to_lowercase();
+    assert!(line.starts_with(r#"503 {"error":"timed out"#), "{line}");
+    assert_eq!(start.elapsed().as_secs(), 2);
+    Ok(())
+}
+
 /// `quarkus-instance-per-loop`.
 #[test]
 fn twenty_four_curls_at_once_meet_two_loops() {
