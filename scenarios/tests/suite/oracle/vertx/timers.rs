@@ -66,13 +66,17 @@ fn timers_fire_by_deadline(bench: &Bench) -> Observed {
 }
 
 fn missed_ticks_all_fire(bench: &Bench) -> Observed {
-    let (context, tick) = (bench.root(), bench.log.adds("tick"));
+    let (context, log) = (bench.root(), bench.log.clone());
     context.run_on_context(bench.gate.holds());
     bench.gate.await_arrivals(1);
-    context.set_periodic(ms(10), move |_| tick())?;
+    context.clone().set_periodic(ms(10), move |_| {
+        log.add("tick");
+        // At a fixed delay, the third tick would lose to this timer.
+        if log.now().len() == 2 {
+            context.set_timer(ms(1), log.adds("marker")).unwrap();
+        }
+    })?;
     thread::sleep(ms(35));
-    // At a fixed delay, the second tick would lose to this timer.
-    context.set_timer(ms(1), bench.log.adds("marker"))?;
     bench.gate.open();
     Ok(json!({"first_after_stall": bench.log.first(3)}))
 }
