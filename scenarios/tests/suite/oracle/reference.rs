@@ -117,3 +117,11 @@ fn each_listed_difference_is_one() {
         }
     }
 }
+
+#[test]
+fn each_rule_that_differs_has_its_reason() {
+    let reasons = include_str!("../../../../docs/differences.md");
+    for rule in differences::ALL.iter().filter_map(|listed| listed.rule) {
+        assert!(reasons.contains(&format!("| `{rule}` |")), "docs/differences.md lacks `{rule}`");
+    }
+}
