@@ -133,7 +133,7 @@ impl WorkerPool {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Completion<T> {
-        self.submit(Order::Ordered, Location::caller(), work)
+        self.submit(&self.0.reactor.context(), Order::Ordered, Location::caller(), work)
     }
 
     /// Runs `work` as soon as one of this pool's workers is free.
@@ -142,7 +142,7 @@ impl WorkerPool {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Completion<T> {
-        self.submit(Order::Unordered, Location::caller(), work)
+        self.submit(&self.0.reactor.context(), Order::Unordered, Location::caller(), work)
     }
 
     /// The most tasks that it runs at once.
@@ -170,8 +170,9 @@ impl WorkerPool {
         &self.0.pool
     }
 
-    fn submit<T: Send + 'static>(
+    pub(crate) fn submit<T: Send + 'static>(
         &self,
+        context: &Context,
         order: Order,
         site: Site,
         work: impl FnOnce() -> T + Send + 'static,
@@ -181,9 +182,9 @@ impl WorkerPool {
         if released.load(Ordering::Acquire) {
             let purpose =
                 Purpose { what: "blocking task", if_dropped: pool.refusal(), origin: site };
-            return reactor.context().promise_for(purpose).1;
+            return context.promise_for(purpose).1;
         }
-        reactor.context().submit(pool, order, site, work)
+        context.submit(pool, order, site, work)
     }
 }
 

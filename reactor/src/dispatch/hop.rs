@@ -40,15 +40,18 @@ impl Executor {
         site: Site,
         make: impl FnOnce() -> F + Send + 'static,
     ) -> Completion<F::Output> {
-        let pool = match self {
-            Self::EventLoop => return context.launch_at(make, site).into_completion(),
-            Self::Worker => &context.shared().pool,
-            Self::Pool(pool) => pool.pool(),
-            Self::VirtualThread => context.reactor().virtual_pool(),
-        };
-        context.submit(pool, order, site, move || {
-            wait::block_on_at(make(), site).expect("only an event loop refuses to block")
-        })
+        if let Self::EventLoop = self {
+            return context.launch_at(make, site).into_completion();
+        }
+        let work =
+            move || wait::block_on_at(make(), site).expect("only an event loop refuses to block");
+        match self {
+            Self::Pool(pool) => pool.submit(context, order, site, work),
+            Self::VirtualThread => {
+                context.submit(context.reactor().virtual_pool(), order, site, work)
+            }
+            _ => context.submit(&context.shared().pool, order, site, work),
+        }
     }
 
     /// As [`start`](Self::start), but dropping this drops the other future when it next waits,

@@ -58,8 +58,8 @@ async fn a_hop_starts_when_awaited_and_stops_when_dropped(reactor: Reactor) -> R
 }
 
 #[reloop_sim::test(seeds = 4)]
-async fn a_closed_pool_fails_either_hop(reactor: Reactor) -> Result<()> {
-    let pool = reactor.worker_pool("gone", 1)?;
+async fn a_closed_handle_fails_either_hop(reactor: Reactor) -> Result<()> {
+    let (pool, _keeps_it_alive) = (reactor.worker_pool("db", 1)?, reactor.worker_pool("db", 1)?);
     pool.close();
     let closed = Executor::Pool(pool);
     assert!(matches!(async {}.run_on(closed.clone()).await, Err(Error::PoolClosed { .. })));
