@@ -7,6 +7,7 @@ mod dispatch;
 mod http;
 mod network;
 mod oracle;
+mod outside_holder;
 mod runtime;
 mod support;
 mod timelines;

@@ -31,7 +31,8 @@ pub(super) fn leave() {
 impl Drop for Membership {
     fn drop(&mut self) {
         leave();
-        WORLD.set(None);
+        // A coroutine that was leaked inside a captured call still borrows it.
+        drop(WORLD.with(|world| world.try_borrow_mut().map(|mut world| world.take())));
     }
 }
 

@@ -15,6 +15,17 @@ pub(super) fn repeat(plan: &Plan, first: &mut Run) -> Result<Run, Box<Run>> {
     if again.digest == first.digest { Ok(again) } else { Err(Box::new(again)) }
 }
 
+/// An outside holder of a std mutex can fail a run and leave no sign of itself, so such a failure
+/// counts only if it comes again with patience for that holder.
+pub(super) fn confirmed(plan: &Plan, run: Run) -> Run {
+    let may_be_outside = run.cause().is_some_and(|cause| cause.kind != FailureKind::Stuck);
+    if may_be_outside && run.signs.waited_in_libc {
+        engine::run(&Plan { patience: Duration::from_millis(50), ..plan.clone() })
+    } else {
+        run
+    }
+}
+
 pub(super) fn nondeterminism(first: &Run, second: &Run) -> Cause {
     let endings = || {
         [("first", first), ("second", second)].map(|(name, run)| match &run.verdict {

@@ -138,7 +138,7 @@ impl Totals {
         origin: Origin,
         summarise: bool,
     ) -> Result<(), Box<Finding>> {
-        let mut run = engine::run(&plan);
+        let mut run = repeat::confirmed(&plan, engine::run(&plan));
         if run.verdict.is_ok() && self.leaked + run.signs.leaked > MOST_LEAKED_THREADS {
             let headline = "too many threads were left stuck inside std or another crate";
             let advice = "Let them end before the body does, or have them wait on `reloop::sync`.";

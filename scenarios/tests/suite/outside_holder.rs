@@ -1,0 +1,33 @@
+//! A std mutex that a thread outside the simulation holds for long, as a descheduled one does.
+
+use crate::support::ms;
+use reloop::{Reactor, time};
+use reloop_sim::{Mode, Sim};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+fn one_seed() -> Sim {
+    Sim::new().ignore_variables().native(false).mode(Mode::Coroutines).seeds(1)
+}
+
+#[test]
+fn a_seed_that_fails_only_while_the_mutex_is_held_passes() {
+    static SHARED: Mutex<()> = Mutex::new(());
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    let scenario = async |reactor: Reactor| {
+        // Two runs time out alike, which makes the failure look like the scenario's own.
+        if RUNS.fetch_add(1, SeqCst) == 2 {
+            while SHARED.try_lock().is_err() {
+                std::hint::spin_loop();
+            }
+        }
+        time::timeout(ms(1000), reactor.context().execute_blocking(|| drop(SHARED.lock()))).await?
+    };
+    let held = SHARED.lock();
+    let sweep = std::thread::spawn(move || one_seed().try_run(scenario));
+    while RUNS.load(SeqCst) < 3 && !sweep.is_finished() {
+        std::thread::sleep(ms(1));
+    }
+    drop(held);
+    assert_eq!(sweep.join().unwrap().unwrap().runs(), 1);
+}
