@@ -50,7 +50,9 @@ pub(super) fn futex_wait(
     here::with(|world| {
         // The holder may be outside the simulation. Waiting for it in real time leaves no mark.
         let patience = world.plan.patience;
-        let let_go = word.is_mutex() && !patience.is_zero() && wait_for_real(patience);
+        // Teardown comes back here many times for a mutex that is never released.
+        let may_wait = word.is_mutex() && !patience.is_zero() && !world.lock().has_stopped();
+        let let_go = may_wait && wait_for_real(patience);
         if let_go || word.has_changed() {
             return true;
         }
