@@ -19,6 +19,10 @@ pub use scenario::{Kind, Scenario};
 /// The pages of `docs/` whose code is tested.
 #[cfg(doctest)]
 mod docs {
+    #[doc = include_str!("../../docs/cluster.md")]
+    mod cluster {}
+    #[doc = include_str!("../../docs/faults.md")]
+    mod faults {}
     #[doc = include_str!("../../docs/dispatch.md")]
     mod dispatch {}
     #[doc = include_str!("../../docs/http.md")]

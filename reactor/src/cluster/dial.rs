@@ -32,7 +32,7 @@ pub(super) async fn keep_linked(node: Arc<Node>, peer: Arc<str>) {
 async fn link_once(node: &Node, peer: &str) -> Result<()> {
     let open = async {
         let greeted = Greeted::on(net::connect(peer).await?, node).await?;
-        let id = greeted.peer();
+        let id = greeted.peer().node;
         node.claim(peer, id)?;
         Result::<_>::Ok((id, greeted.prove(Role::Dialler).await?))
     };

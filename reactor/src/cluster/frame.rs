@@ -19,6 +19,8 @@ pub(super) type NodeId = [u8; 16];
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Hello {
     pub(super) node: NodeId,
+    /// Higher for each connection that the node greets.
+    pub(super) serial: u64,
     pub(super) challenge: [u8; 16],
     pub(super) max_frame: u32,
 }
@@ -125,8 +127,11 @@ impl Frame {
     /// Returns its kind.
     fn put(&self, out: &mut Vec<u8>) -> u8 {
         match self {
-            Self::Hello(Hello { node, challenge, max_frame }) => {
-                out.extend([&node[..], challenge, &max_frame.to_be_bytes()].concat());
+            Self::Hello(Hello { node, serial, challenge, max_frame }) => {
+                out.extend(
+                    [&node[..], &serial.to_be_bytes(), challenge, &max_frame.to_be_bytes()]
+                        .concat(),
+                );
                 kind::HELLO
             }
             Self::Proof(proof) => {
@@ -177,6 +182,7 @@ impl Frame {
         Ok(match kind {
             kind::HELLO => Self::Hello(Hello {
                 node: take_array(rest)?,
+                serial: rest.try_get_u64()?,
                 challenge: take_array(rest)?,
                 max_frame: rest.try_get_u32()?,
             }),

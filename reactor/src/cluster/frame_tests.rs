@@ -23,7 +23,7 @@ fn any_frame(rng: &mut Rng) -> Frame {
     let (id, timeout) = (Id(rng.u64(..)), Duration::from_nanos(rng.u64(..)));
     let [node, challenge] = [(); 2].map(|()| rng.u128(..).to_be_bytes());
     match rng.u8(..15) {
-        0 => Frame::Hello(Hello { node, challenge, max_frame: rng.u32(..) }),
+        0 => Frame::Hello(Hello { node, serial: id.0, challenge, max_frame: rng.u32(..) }),
         1 => Frame::Proof(std::array::from_fn(|_| rng.u8(..))),
         2 => Frame::WrongSecret,
         3 => Frame::Ping,

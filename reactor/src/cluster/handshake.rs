@@ -4,7 +4,7 @@
 //! role, so it is of no use on another connection, or to the other side. The dialler proves first,
 //! so that a stranger who connects gets nothing to guess the secret against.
 
-use super::frame::{self, BadFrame, Frame, Hello, NodeId};
+use super::frame::{self, BadFrame, Frame, Hello};
 use super::link::Link;
 use super::node::Node;
 use crate::net::TcpStream;
@@ -43,7 +43,12 @@ pub(super) fn random_bytes() -> Result<[u8; 16]> {
 impl<'a> Greeted<'a> {
     pub(super) async fn on(mut stream: TcpStream, node: &'a Node) -> Result<Self> {
         let max_frame = node.settings.max_frame as u32;
-        let own = Hello { node: node.id, challenge: random_bytes()?, max_frame };
+        let own = Hello {
+            node: node.id,
+            serial: node.next_serial(),
+            challenge: random_bytes()?,
+            max_frame,
+        };
         stream.write_all(&Frame::Hello(own).encode()).await?;
         let mut buffer = BytesMut::new();
         match read(&mut stream, &mut buffer).await? {
@@ -55,8 +60,8 @@ impl<'a> Greeted<'a> {
     }
 
     /// Who the peer claims to be.
-    pub(super) fn peer(&self) -> NodeId {
-        self.theirs.node
+    pub(super) fn peer(&self) -> Hello {
+        self.theirs
     }
 
     pub(super) async fn prove(mut self, role: Role) -> Result<Link> {

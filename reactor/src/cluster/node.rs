@@ -59,8 +59,9 @@ struct State {
     /// With the number of sends so far.
     shared: BTreeMap<Arc<str>, (Shape, usize)>,
     peers: BTreeMap<Arc<str>, Peer>,
-    /// The latest link that each node has opened to this one.
-    callers: BTreeMap<NodeId, Id>,
+    /// The serial of the latest link that each node has opened to this one.
+    callers: BTreeMap<NodeId, u64>,
+    greetings: u64,
     has_left: bool,
 }
 
@@ -277,11 +278,18 @@ impl Node {
         outcome.unwrap_or_default()
     }
 
-    /// Makes a new link from `caller` the one that counts.
-    pub(super) fn admit(&self, caller: NodeId) -> Turn<'_> {
-        let link = self.env.next_id();
-        self.state.lock().callers.insert(caller, link);
-        Turn { node: self, caller, link }
+    pub(super) fn next_serial(&self) -> u64 {
+        let mut state = self.state.lock();
+        state.greetings += 1;
+        state.greetings
+    }
+
+    /// The caller's serial says which link is its latest: a handshake that it gave up on may end
+    /// here after a newer one.
+    pub(super) fn admit(&self, caller: NodeId, serial: u64) -> Turn<'_> {
+        let callers = &mut self.state.lock().callers;
+        callers.entry(caller).and_modify(|latest| *latest = serial.max(*latest)).or_insert(serial);
+        Turn { node: self, caller, serial }
     }
 }
 
@@ -289,12 +297,12 @@ impl Node {
 pub(super) struct Turn<'a> {
     node: &'a Node,
     caller: NodeId,
-    link: Id,
+    serial: u64,
 }
 
 impl Turn<'_> {
     pub(super) fn is_latest(&self) -> bool {
-        self.node.state.lock().callers.get(&self.caller) == Some(&self.link)
+        self.node.state.lock().callers.get(&self.caller) == Some(&self.serial)
     }
 }
 

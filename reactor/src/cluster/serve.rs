@@ -43,7 +43,7 @@ async fn run(node: &Node, stream: TcpStream) -> Result<Infallible> {
     };
     let (peer, link) = time::timeout(node.settings.ping_interval, open).await??;
     let (context, outbox) = (net::loop_context("a cluster's link")?, link.outbox.clone());
-    let turn = node.admit(peer);
+    let turn = node.admit(peer.node, peer.serial);
     let mut received = 0_u64;
     let receive = async |frame| {
         let Frame::Message(parcel) = frame else { return Err(BadFrame::OutOfPlace.into()) };

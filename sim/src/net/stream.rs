@@ -59,6 +59,14 @@ impl SimStream {
 }
 
 impl Fabric<'_> {
+    /// Whether its bytes come as time passes, so that no other thread's turn would add to a read.
+    /// At the end of the stream a read is a switch point again, so that a loop on it is seen.
+    #[inline]
+    fn is_fed_by_time(&mut self, id: EndId) -> bool {
+        let has_latency = self.link(id.peer()).latency.least > 0;
+        has_latency && self.end(id).phase == Phase::Open && !self.end(id).peer_has_finished
+    }
+
     /// How many of `count` bytes one call moves on the link that `from` sends on.
     #[inline]
     fn shorten(&self, from: EndId, count: usize, action: &'static str) -> usize {
@@ -92,7 +100,11 @@ impl AsyncRead for SimStream {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let (mut fabric, id) = (self.take_turn()?, self.id);
+        let (mut fabric, id) = (self.fabric()?, self.id);
+        if buffer.remaining() == 0 || !fabric.is_fed_by_time(id) {
+            drop(fabric);
+            fabric = self.take_turn()?;
+        }
         let end = fabric.end(id);
         if buffer.remaining() == 0 || (end.readable == 0 && end.peer_has_finished) {
             return Poll::Ready(Ok(()));

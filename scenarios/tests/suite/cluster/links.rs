@@ -6,14 +6,20 @@ use reloop::sometimes;
 use reloop_sim::hosts::{Fault, Faults};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
+/// Begins to dial host `a`, and gives up on a silent link after 200 ms.
+async fn dial_a_logger(reactor: &Reactor) -> Result<(Network, Log, Cluster)> {
+    let (network, log) = (Network::current(), Log::default());
+    node_with("a", |b| b, log.set_up()).await?;
+    let builder = Cluster::builder(SECRET).peers(["a:7000"]).ping_interval(ms(100));
+    let cluster = builder.join(reactor).await?;
+    cluster.share::<u32, ()>("numbers")?;
+    Ok((network, log, cluster))
+}
+
 #[test]
 fn cluster_at_most_once_and_in_order_under_every_fault() {
     sim().seeds(96).native(false).run(async |reactor| -> Result<()> {
-        let (network, log) = (Network::current(), Log::default());
-        node_with("a", |b| b, log.set_up()).await?;
-        let builder = Cluster::builder(SECRET).peers(["a:7000"]).ping_interval(ms(100));
-        let cluster = builder.join(&reactor).await?;
-        cluster.share::<u32, ()>("numbers")?;
+        let (network, log, cluster) = dial_a_logger(&reactor).await?;
         cluster.wait_for_nodes("numbers", 1).await?;
         network.inject(Faults::all().without([Fault::ShortIo]), ms(800));
         for number in 0..40_u32 {
@@ -35,11 +41,7 @@ fn cluster_at_most_once_and_in_order_under_every_fault() {
 #[test]
 fn what_is_left_of_an_old_link_never_overtakes_a_new_one() {
     sim().native(false).run(async |reactor| -> Result<()> {
-        let (network, log) = (Network::current(), Log::default());
-        node_with("a", |b| b, log.set_up()).await?;
-        let builder = Cluster::builder(SECRET).peers(["a:7000"]).ping_interval(ms(100));
-        let cluster = builder.join(&reactor).await?;
-        cluster.share::<u32, ()>("numbers")?;
+        let (network, log, cluster) = dial_a_logger(&reactor).await?;
         cluster.wait_for_nodes("numbers", 1).await?;
         network.everywhere().latency(ms(2_000)..=ms(2_000));
         reactor.bus().send("numbers", 1_u32)?;
@@ -49,6 +51,23 @@ fn what_is_left_of_an_old_link_never_overtakes_a_new_one() {
         reactor.bus().send("numbers", 2_u32)?;
         time::sleep(ms(5_000)).await;
         assert_eq!(log.all(), [2]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_handshake_that_ends_late_does_not_displace_the_link_that_followed_it() {
+    sim().native(false).max_stall(ms(0)).run(async |reactor| -> Result<()> {
+        let (network, log, _) = dial_a_logger(&reactor).await?;
+        // The proof is sent after two round trips.
+        time::sleep(ms(7) / 2).await;
+        network.everywhere().latency(ms(2_000)..=ms(2_000));
+        time::sleep(ms(1)).await;
+        network.heal();
+        time::sleep(ms(3_000)).await;
+        reactor.bus().send("numbers", 1_u32)?;
+        time::sleep(ms(10)).await;
+        assert_eq!(log.all(), [1]);
         Ok(())
     });
 }

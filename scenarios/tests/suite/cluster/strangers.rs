@@ -4,7 +4,7 @@ use super::*;
 use reloop::net::{self, TcpStream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-const HELLO: usize = 6 + 36;
+const HELLO: usize = 6 + 44;
 const PROOF: usize = 6 + 32;
 /// A send of `1` to `numbers`.
 const MESSAGE: &[u8] = b"\x01\x09\0\0\0\x10\0\0\0\x07numbers\0\0\0\x001";

@@ -4,7 +4,7 @@ use super::{echo_host, kind, pattern, round_trip, secs, serve_echo, sim, stays_s
 use crate::support::ms;
 use reloop::{Error, Reactor, Result, net, probe, sometimes, thread, time};
 use reloop_sim::hosts::{Faults, Host, Network};
-use reloop_sim::{Mode, Sim};
+use reloop_sim::{FailureKind, Mode, Sim};
 use std::io::ErrorKind;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -231,6 +231,17 @@ fn a_kill_closes_connections_and_refuses_new_ones() {
         round_trip(&mut net::connect("echo:7").await?).await?;
         Ok(())
     });
+}
+
+#[test]
+fn a_loop_that_ignores_the_end_of_a_stream_spends_the_step_budget() {
+    let failure = sim().ignore_variables().max_steps(2_000).try_run(async |_| -> Result<()> {
+        let (_, host, mut stream) = echo_host().await?;
+        host.kill();
+        while stream.read(&mut [0]).await? == 0 {}
+        Ok(())
+    });
+    assert_eq!(failure.unwrap_err().kind(), FailureKind::StepBudget);
 }
 
 #[test]
