@@ -5,10 +5,14 @@
 mod cluster;
 mod dispatch;
 mod http;
+mod lab_commands;
 mod network;
 mod oracle;
+mod ordinary;
 mod outside_holder;
+mod replay;
 mod runtime;
 mod support;
 mod timelines;
 mod unseen_races;
+mod variables;

@@ -41,6 +41,19 @@ pub(super) fn sleep(length: Duration) {
     });
 }
 
+/// std's locks and channels yield a few times while they spin, and how often can depend on outside
+/// threads. So only a long run of yields gives way, for a time that grows as the run goes on.
+pub(super) fn yield_now() {
+    const YIELDS_PER_PAUSE: u64 = 256;
+    const LONGEST_PAUSE: u64 = 1_000_000;
+    here::with(|world| {
+        let yields = world.lock().count_std_yield();
+        if yields > 0 && yields.is_multiple_of(YIELDS_PER_PAUSE) {
+            world.block(Blocked::StdYield, Some(world.now() + yields.min(LONGEST_PAUSE)));
+        }
+    });
+}
+
 /// False if the time ran out. A return with no wake is allowed, as it is to the kernel.
 pub(super) fn futex_wait(
     word: Word,
@@ -56,7 +69,8 @@ pub(super) fn futex_wait(
         if let_go || word.has_changed() {
             return true;
         }
-        let until = limit.map(|limit| deadline(world, limit));
+        // Real time never stands still: std waits again until more than its limit has passed.
+        let until = limit.map(|limit| deadline(world, limit.max(Duration::from_nanos(1))));
         world.block(Blocked::Futex(word), until);
         until.is_none_or(|until| world.now() < until)
     })

@@ -6,7 +6,7 @@
 
 #![expect(unsafe_code, reason = "defines and calls C functions")]
 
-use super::{ON, Word, effects};
+use super::{ON, Word, effects, word};
 use libc::{c_char, c_int, c_long, c_uint, c_void, clockid_t, pthread_t, timespec};
 use std::hint::black_box;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
@@ -132,9 +132,11 @@ unsafe extern "C" fn clock_nanosleep(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sched_yield() -> c_int {
-    // std's locks and channels yield while they spin, and how often can depend on other threads,
-    // so this must not be a switch point.
-    if ON.get() { 0 } else { real!(sched_yield() as unsafe extern "C" fn() -> c_int) }
+    if !ON.get() {
+        return real!(sched_yield() as unsafe extern "C" fn() -> c_int);
+    }
+    effects::yield_now();
+    0
 }
 
 fn real_syscall(number: c_long, [a, b, c, d, e, f]: [usize; 6]) -> c_long {
@@ -152,6 +154,9 @@ unsafe extern "C" fn syscall(
     e: usize,
     f: usize,
 ) -> c_long {
+    if number == libc::SYS_futex && is_wake(b as c_int) {
+        word::count_wake(a);
+    }
     match number {
         libc::SYS_futex if ON.get() => futex([a, b, c, d, e, f]),
         // SAFETY: the system call has the contract of the function.
@@ -165,12 +170,20 @@ fn read_word(address: usize) -> u32 {
     unsafe { AtomicU32::from_ptr(address as *mut u32) }.load(Ordering::SeqCst)
 }
 
+fn command(operation: c_int) -> c_int {
+    operation & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME)
+}
+
+fn is_wake(operation: c_int) -> bool {
+    matches!(command(operation), libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET)
+}
+
 fn futex(arguments: [usize; 6]) -> c_long {
     let [address, operation, value, timeout, ..] = arguments;
     let (operation, value) = (operation as c_int, value as u32);
-    let command = operation & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME);
+    let command = command(operation);
     match command {
-        libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => {
+        _ if is_wake(operation) => {
             // Threads outside the simulation may wait on the same word.
             effects::futex_wake(address, value as usize) as c_long
                 + real_syscall(libc::SYS_futex, arguments).max(0)
@@ -189,7 +202,7 @@ fn futex(arguments: [usize; 6]) -> c_long {
                 let patience = ptr::from_ref(&patience) as usize;
                 real_syscall(libc::SYS_futex, [address, wait, value as usize, patience, 0, 0]) == 0
             };
-            let word = Word { address, expected: value, read: read_word };
+            let word = Word::new(address, value, read_word);
             if effects::futex_wait(word, limit, wait_for_real) { 0 } else { fail(libc::ETIMEDOUT) }
         }
         _ => real_syscall(libc::SYS_futex, arguments),

@@ -8,6 +8,9 @@
 mod effects;
 #[cfg(all(feature = "capture", target_os = "linux", target_env = "gnu"))]
 mod libc_calls;
+mod word;
+
+pub(crate) use word::Word;
 
 use std::cell::Cell;
 
@@ -39,27 +42,6 @@ impl Drop for Restore {
     #[inline]
     fn drop(&mut self) {
         ON.set(self.0);
-    }
-}
-
-/// A futex word that a simulated thread is blocked on.
-#[derive(Clone, Copy)]
-pub(crate) struct Word {
-    pub(crate) address: usize,
-    pub(crate) expected: u32,
-    read: fn(usize) -> u32,
-}
-
-impl Word {
-    /// Only while the thread is still blocked on it, which keeps it alive.
-    pub(crate) fn has_changed(&self) -> bool {
-        (self.read)(self.address) != self.expected
-    }
-
-    /// Whether this looks like std's contended mutex, the one lock that is often shared with
-    /// threads outside the simulation (stdout's, for one).
-    pub(crate) fn is_mutex(&self) -> bool {
-        self.expected == 2
     }
 }
 

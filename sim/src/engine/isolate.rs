@@ -10,12 +10,13 @@ use crate::random::{mix, mix_text};
 use crate::search::profile::{PROFILED_SEED, Profile};
 use crate::search::recipe::needs_profile;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::RwLock;
 use std::thread;
 use std::time::Duration;
 
 /// A run that an outside thread disturbed is made again, with more patience for such threads.
 const PATIENCE: [Duration; 3] =
-    [Duration::from_millis(5), Duration::from_millis(50), Duration::from_millis(500)];
+    [Duration::from_millis(1), Duration::from_millis(50), Duration::from_millis(500)];
 
 /// Carries `plan` out, on a more faithful engine if it turns out to need one.
 pub(crate) fn run(plan: &Plan) -> Run {
@@ -29,12 +30,13 @@ pub(crate) fn run(plan: &Plan) -> Run {
     for patience in
         PATIENCE.into_iter().filter(|patience| *patience > plan.patience).collect::<Vec<_>>()
     {
-        if !run.signs.disturbed || run.cause().is_some_and(|c| c.kind == FailureKind::Stuck) {
+        let is_suspect = run.signs.disturbed || run.signs.left_waiting;
+        if !is_suspect || run.cause().is_some_and(|c| c.kind == FailureKind::Stuck) {
             break;
         }
         plan.patience = patience;
         let previous = std::mem::replace(&mut run, once(&plan));
-        if previous.digest == run.digest {
+        if previous.digest == run.digest && !run.signs.disturbed {
             break;
         }
     }
@@ -48,6 +50,12 @@ fn once(plan: &Plan) -> Run {
         let profiled = || Plan { seed: PROFILED_SEED, explain: true, ..plan.clone() };
         plan.profile().get_or_init(|| Profile::of(&run(&profiled()).turns));
     }
+    // The outside thread that a patient run waits for is often another run's, which is inside a
+    // static lock. So a patient run is the only one in the process.
+    static COMPANY: RwLock<()> = RwLock::new(());
+    let is_patient = !plan.patience.is_zero();
+    let _company = (is_patient.then(|| COMPANY.write()), (!is_patient).then(|| COMPANY.read()));
+
     let world = World::new(plan.clone());
     let owner = world.clone();
     let spawned = thread::Builder::new().name("reloop-sim".into()).spawn(move || {
@@ -104,7 +112,7 @@ impl State {
         let explanation = self.scheduler.explanation.take().unwrap_or_default();
         let mut signs = self.signs;
         signs.tasks_could_overlap = self.recording.tasks_could_overlap;
-        signs.disturbed |= self.has_mutex_waiter();
+        signs.left_waiting = self.has_mutex_waiter();
         Run {
             engine: plan.engine,
             virtual_time: Duration::from_nanos(if verdict.is_ok() { self.ended_at } else { now }),

@@ -106,6 +106,8 @@ pub(crate) struct Signs {
     pub(crate) waited_in_libc: bool,
     /// A thread outside the simulation may have changed its course.
     pub(crate) disturbed: bool,
+    /// It ended with a thread waiting for a std mutex, which an outside thread may yet let go.
+    pub(crate) left_waiting: bool,
     pub(crate) tasks_could_overlap: bool,
     pub(crate) switched_inside_task: bool,
     /// Threads that could not be unwound.

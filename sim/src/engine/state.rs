@@ -24,6 +24,7 @@ use std::task::Waker;
 pub(crate) enum Blocked {
     Parked(Wait),
     StdSleep,
+    StdYield,
     StdJoin(ThreadId),
     Futex(Word),
 }
@@ -57,6 +58,8 @@ pub(crate) struct SimThread {
     /// Its switch points since it last waited or handed out work.
     pub(super) spin: u32,
     pub(super) trail: Trail,
+    /// A count of `points`, and the calls of std's `yield_now` with nothing else since.
+    std_yields: (u32, u64),
     pub(super) in_task: bool,
     pub(super) unwinding: bool,
     /// How often it has asked for something since the run stopped.
@@ -217,6 +220,7 @@ impl State {
             self.futex_waiters.push((id, word, false));
         }
         let thread = self.thread(id);
+        thread.std_yields.0 += u32::from(matches!(why, Blocked::StdYield));
         (thread.status, thread.alarm, thread.spin) = (Status::Blocked(why), alarm, 0);
     }
 
@@ -230,9 +234,12 @@ impl State {
             Blocked::Parked(
                 Wait::Sleep(site) | Wait::Join(_, site) | Wait::Future(site) | Wait::For(_, site),
             ) => (Access::Resume, site),
-            Blocked::StdSleep | Blocked::StdJoin(_) => (Access::Resume, Location::caller()),
+            Blocked::StdSleep | Blocked::StdYield | Blocked::StdJoin(_) => {
+                (Access::Resume, Location::caller())
+            }
             Blocked::Futex(_) => {
-                self.futex_waiters.retain(|waiter| waiter.0 != id);
+                let ended = self.futex_waiters.extract_if(.., |waiter| waiter.0 == id);
+                self.signs.disturbed |= ended.filter(|w| w.1.was_woken_from_outside()).count() > 0;
                 (Access::Resume, Location::caller())
             }
         };
@@ -250,12 +257,23 @@ impl State {
     #[cfg_attr(not(all(feature = "capture", target_os = "linux")), allow(dead_code))]
     pub(crate) fn wake_futex(&mut self, address: usize, count: usize) -> usize {
         let mut woken = Vec::new();
-        for (id, _, explained) in self.futex_waiters.iter_mut().filter(|w| w.1.address == address) {
+        let waiters = self.futex_waiters.iter_mut();
+        for (id, word, explained) in waiters.filter(|waiter| waiter.1.address == address) {
+            word.count_own_wake();
             *explained = true;
             woken.extend((woken.len() < count).then_some(*id));
         }
         woken.iter().for_each(|id| self.unblock(*id));
         woken.len()
+    }
+
+    /// The running thread's yields in a row, this one included. 0 for the scheduler's own.
+    #[cfg_attr(not(all(feature = "capture", target_os = "linux")), allow(dead_code))]
+    pub(crate) fn count_std_yield(&mut self) -> u64 {
+        let Some(thread) = self.current.map(|id| self.thread(id)) else { return 0 };
+        let (points, yields) = thread.std_yields;
+        thread.std_yields = (thread.points, if points == thread.points { yields + 1 } else { 1 });
+        thread.std_yields.1
     }
 
     /// Wakes those whose futex word changed with no wake from inside. Returns whether there were any.

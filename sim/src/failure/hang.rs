@@ -198,6 +198,7 @@ fn without_holder(why: Blocked) -> String {
         Blocked::Parked(Wait::Sleep(site)) => format!("sleeps{}", at(site)),
         Blocked::Parked(Wait::For(what, site)) => format!("waits{} for {what}", at(site)),
         Blocked::StdSleep => "sleeps in `std::thread::sleep`".into(),
+        Blocked::StdYield => "spins on `std::thread::yield_now`".into(),
         _ => {
             "waits inside std or another crate (with `reloop::sync` this would say for what)".into()
         }

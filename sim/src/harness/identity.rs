@@ -77,7 +77,9 @@ impl Identity {
             *last = name.clone().unwrap_or_default();
             *count
         });
-        let command = format!("cargo test{} --{filter} --nocapture", target_arguments());
+        let runs_ignored = env::args_os().any(|a| a == "--ignored" || a == "--include-ignored");
+        let ignored = if runs_ignored { " --include-ignored" } else { "" };
+        let command = format!("cargo test{} --{filter}{ignored} --nocapture", target_arguments());
         Self { name: name.unwrap_or("a scenario".into()), nth, command }
     }
 

@@ -1,0 +1,75 @@
+use crate::backlog::{Backlog, Popped, Pushed};
+use crate::{Parker, model, spawn};
+use loom::thread::JoinHandle;
+use std::sync::Arc;
+
+type Work = Box<dyn FnOnce() + Send>;
+type Worker = JoinHandle<usize>;
+
+/// Returns the worker that it started, which ends with the count of the work that it did.
+fn submit(pool: &Arc<Backlog<Work>>, work: impl FnOnce() + Send + 'static) -> Option<Worker> {
+    match pool.push(Box::new(work)) {
+        Pushed::Queued => None,
+        Pushed::NeedsWorker(number) => Some(spawn(pool, move |pool| serve(&pool, number))),
+        Pushed::Refused(_work) => panic!("the pool is open"),
+    }
+}
+
+fn serve(pool: &Backlog<Work>, number: usize) -> usize {
+    let ((parker, waker), mut done) = (Parker::new(), 0);
+    loop {
+        match pool.pop(number, &waker) {
+            Popped::Work(work) => {
+                work();
+                done += 1;
+            }
+            Popped::Idle => parker.park(),
+            Popped::Closed => break,
+        }
+    }
+    assert!(pool.retire(number).is_empty());
+    done
+}
+
+fn work_done(workers: impl IntoIterator<Item = Option<Worker>>) -> usize {
+    workers.into_iter().flatten().map(|worker| worker.join().unwrap()).sum()
+}
+
+#[test]
+fn work_that_comes_as_the_only_worker_goes_idle_wakes_it() {
+    model(|| {
+        let (pool, (finished, waker)) = (Arc::new(Backlog::new(1)), Parker::new());
+        let workers = [submit(&pool, || ()), submit(&pool, || waker.wake())];
+        finished.park();
+        assert!(workers[1].is_none(), "the pool grew past its size");
+        assert!(pool.close().is_empty());
+        assert_eq!(work_done(workers), 2);
+    });
+}
+
+#[test]
+fn work_never_queues_behind_a_busy_worker_while_there_is_room() {
+    model(|| {
+        let pool = Arc::new(Backlog::new(2));
+        let ((latch, open), (finished, finish)) = (Parker::new(), Parker::new());
+        let waits = move || {
+            latch.park();
+            finish.wake();
+        };
+        let workers = [submit(&pool, waits), submit(&pool, || open.wake())];
+        finished.park();
+        assert!(pool.close().is_empty());
+        assert_eq!(work_done(workers), 2);
+    });
+}
+
+#[test]
+fn a_close_wakes_the_worker_and_returns_what_it_did_not_begin() {
+    model(|| {
+        let pool = Arc::new(Backlog::new(1));
+        let workers = [submit(&pool, || ()), submit(&pool, || ())];
+        let unstarted = pool.close().len();
+        assert!(pool.is_closed() && matches!(pool.push(Box::new(|| ())), Pushed::Refused(_)));
+        assert_eq!(work_done(workers) + unstarted, 2);
+    });
+}

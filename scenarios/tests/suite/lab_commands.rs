@@ -1,0 +1,52 @@
+//! `reloop-lab`'s tour, `list` and `run`, and its exit status.
+
+use crate::support::{assert_says, without_variables};
+use serde_json::{Value, json};
+use std::process::Command;
+
+/// The exit status, and all that it prints.
+fn lab(arguments: &[&str]) -> (i32, String) {
+    let mut lab = without_variables(Command::new(env!("CARGO_BIN_EXE_reloop-lab")));
+    let output = lab.args(arguments).output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    (output.status.code().unwrap(), text)
+}
+
+fn items(arguments: &[&str], expected_status: i32) -> Vec<Value> {
+    let (status, text) = lab(arguments);
+    assert_eq!(status, expected_status, "{text}");
+    serde_json::from_str(&text).unwrap()
+}
+
+#[test]
+fn the_tour_shows_both_ways_and_replays_a_bug() {
+    let (status, text) = lab(&[]);
+    assert_eq!(status, 0, "{text}");
+    assert_says(text, &["simulated: 256 seeds", "native: 1 run", "sold twice", "the same run"]);
+}
+
+#[test]
+fn list_gives_each_name_once_with_its_kind_and_rules() {
+    let all = items(&["list", "--json"], 0);
+    let named = |name| Vec::from_iter(all.iter().filter(move |item| item["name"] == name));
+    assert!(all.iter().all(|item| named(item["name"].as_str().unwrap()).len() == 1));
+    assert_eq!(named("lost-update")[0]["kind"], "bug");
+    assert_eq!(named("root-context-refused")[0]["rules"], json!(["locals-refused-on-root"]));
+}
+
+#[test]
+fn run_gives_one_summary_in_simulation_and_natively() {
+    let simulated = &items(&["run", "context-hop", "--seeds", "5", "--json"], 0)[0];
+    let native = &items(&["run", "context-hop", "--native", "--json"], 0)[0];
+    assert_eq!((&simulated["runs"], &native["runs"]), (&json!(5), &json!(1)));
+    assert_eq!(simulated["summary"], native["summary"]);
+    assert_says(&native["summary"], &["endpoint", "worker"]);
+}
+
+#[test]
+fn a_failure_exits_with_1_and_bad_usage_with_2() {
+    assert_eq!(items(&["run", "lost-update", "--json"], 1)[0]["passed"], false);
+    for arguments in [&["run", "no-such"][..], &["run", "--seeds", "0"], &["dance"]] {
+        assert_eq!(lab(arguments).0, 2, "{arguments:?}");
+    }
+}

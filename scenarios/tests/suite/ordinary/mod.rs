@@ -1,0 +1,56 @@
+//! Code written with std and the tokio ecosystem, and not for Reloop, under the simulator.
+
+mod ecosystem;
+mod escapes;
+mod false_passes;
+mod modes;
+mod panics;
+mod stand_in;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod std_locks;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod std_threads;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod std_values;
+mod teardown;
+
+use crate::support::{assert_says, ms};
+use reloop::Reactor;
+use reloop_sim::{Mode, Outcome, Sim};
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+const LONG: Duration = Duration::from_secs(10);
+
+/// A short sweep, in which a sleep takes exactly as long as it asks.
+fn sim() -> Sim {
+    Sim::new().loops(2).seeds(32).max_stall(ms(0)).native(false).ignore_variables()
+}
+
+fn both_modes() -> [Sim; 2] {
+    [Mode::Coroutines, Mode::Threads].map(|mode| sim().mode(mode))
+}
+
+/// The words that `scenario` ends with, over a sweep that is shown to repeat.
+fn outcomes<F>(
+    sim: Sim,
+    scenario: impl Fn(Reactor) -> F + Copy + Send + Sync + 'static,
+) -> BTreeSet<String>
+where
+    F: Future<Output: Outcome> + 'static,
+{
+    let seen = Arc::new(Mutex::new(BTreeSet::new()));
+    let words = seen.clone();
+    let noting = move |reactor| {
+        let (running, words) = (scenario(reactor), words.clone());
+        async move {
+            let word = running.await.into_outcome()?;
+            words.lock().unwrap().insert(word.clone());
+            Ok::<_, String>(word)
+        }
+    };
+    let sim = sim.jobs(1);
+    assert_eq!(sim.run(noting.clone()).digest(), sim.run(noting).digest());
+    seen.lock().unwrap().clone()
+}
