@@ -1,0 +1,139 @@
+//! Timing, and the parts of the workloads that are the same on every peer.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+pub const MESSAGES: u32 = 1_000;
+pub const REQUESTS: usize = 24;
+pub const JOB: Duration = Duration::from_millis(200);
+pub const CLIENTS: u8 = 24;
+pub const LATENCY: Duration = Duration::from_millis(1);
+pub const PORT: u16 = 7000;
+pub const IDLE_SECONDS: u64 = 3_600;
+
+/// The CPU seconds, of all threads and the kernel, that `work` takes.
+pub fn cpu_seconds(work: impl FnOnce()) -> f64 {
+    let start = cpu_time::ProcessTime::now();
+    work();
+    start.elapsed().as_secs_f64()
+}
+
+/// Prints seeds per CPU second: the median and range of 7 batches of about 0.4 s.
+pub fn rate(name: &str, mut batch: impl FnMut(Range<u64>)) {
+    // An argument keeps the rows whose name contains it.
+    if std::env::args().nth(2).is_some_and(|wanted| !name.contains(&wanted)) {
+        return;
+    }
+    let mut n = 1;
+    loop {
+        let cpu = cpu_seconds(|| batch(0..n));
+        if cpu >= 0.1 {
+            n = (n as f64 * 0.4 / cpu).ceil() as u64;
+            break;
+        }
+        n *= 2;
+    }
+    let mut rates: Vec<f64> =
+        (0..7).map(|i| n as f64 / cpu_seconds(|| batch(i * n..(i + 1) * n))).collect();
+    rates.sort_by(f64::total_cmp);
+    let (min, median, max) = (rates[0], rates[3], rates[6]);
+    let micros = 1e6 / median;
+    println!("| {name} | {median:.1} | {min:.1} to {max:.1} | {micros:.1} | {n} |");
+}
+
+/// The first argument.
+pub fn command() -> String {
+    std::env::args().nth(1).unwrap_or_default()
+}
+
+/// Counts the W3 jobs that are in progress. Invisible to every peer's scheduler.
+#[derive(Default)]
+pub struct Gauge {
+    now: AtomicUsize,
+    peak: AtomicUsize,
+}
+
+impl Gauge {
+    pub fn enter(&self) {
+        self.peak.fetch_max(self.now.fetch_add(1, SeqCst) + 1, SeqCst);
+    }
+
+    pub fn leave(&self) {
+        self.now.fetch_sub(1, SeqCst);
+    }
+
+    pub fn peak(&self) -> usize {
+        assert_eq!(self.now.load(SeqCst), 0);
+        self.peak.load(SeqCst)
+    }
+}
+
+/// W2, given a spawn function and an unbounded channel constructor.
+#[macro_export]
+macro_rules! ping_pong {
+    ($spawn:path, $channel:path) => {
+        async {
+            let (ping_tx, mut ping_rx) = $channel();
+            let (pong_tx, mut pong_rx) = $channel();
+            let a = $spawn(async move {
+                for i in 0..$crate::MESSAGES {
+                    ping_tx.send(i).unwrap();
+                    assert_eq!(pong_rx.recv().await, Some(i));
+                }
+            });
+            let b = $spawn(async move {
+                for _ in 0..$crate::MESSAGES {
+                    pong_tx.send(ping_rx.recv().await.unwrap()).unwrap();
+                }
+            });
+            a.await.unwrap();
+            b.await.unwrap();
+        }
+    };
+}
+pub use tokio::sync::mpsc::unbounded_channel;
+
+/// W3, given a spawn function and a `fn(Arc<Gauge>)` that starts one job. Yields the peak.
+#[macro_export]
+macro_rules! offload {
+    ($spawn:path, $job:path) => {
+        async {
+            let gauge = std::sync::Arc::new($crate::Gauge::default());
+            let mut requests = Vec::new();
+            for _ in 0..$crate::REQUESTS {
+                let gauge = gauge.clone();
+                requests.push($spawn(async move {
+                    let (a, b) = ($job(gauge.clone()), $job(gauge));
+                    a.await.unwrap();
+                    b.await.unwrap();
+                }));
+            }
+            for request in requests {
+                request.await.unwrap();
+            }
+            gauge.peak()
+        }
+    };
+}
+
+/// W4, the server's side of one connection.
+pub async fn echo_server(mut stream: impl AsyncRead + AsyncWrite + Unpin) {
+    let mut buf = [0; 64];
+    while stream.read_exact(&mut buf).await.is_ok() {
+        stream.write_all(&buf).await.unwrap();
+        stream.flush().await.unwrap();
+    }
+}
+
+/// W4, the client's side of one connection.
+pub async fn echo_client(mut stream: impl AsyncRead + AsyncWrite + Unpin, id: u8) {
+    for round in 0..10 {
+        let (sent, mut got) = ([id * 10 + round; 64], [0; 64]);
+        stream.write_all(&sent).await.unwrap();
+        stream.flush().await.unwrap();
+        stream.read_exact(&mut got).await.unwrap();
+        assert_eq!(got, sent);
+    }
+}
