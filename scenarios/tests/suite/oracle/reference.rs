@@ -53,8 +53,8 @@ fn every_rule_that_is_cited_is_on_the_page() {
 
 #[test]
 fn what_shows_a_rule_exists_and_cites_it() {
-    for (rule, Row { shown_by, status }) in rows() {
-        assert!(!shown_by.is_empty() || status == "unconfirmed", "nothing shows `{rule}`");
+    for (rule, Row { shown_by, .. }) in rows() {
+        assert!(!shown_by.is_empty(), "nothing shows `{rule}`");
         for name in shown_by {
             let scenario = reloop_scenarios::find(name).is_some_and(|it| it.rules.contains(&rule));
             let case = !name.contains('-') && cases_of(rule).contains(&name.replace('_', "-"));
