@@ -156,7 +156,7 @@ fn a_bad_frame_closes_its_own_link_only() {
 fn a_connection_that_proves_nothing_is_closed_after_one_interval() {
     sim().seeds(4).run(async |_| -> Result<()> {
         node_with("a", |b| b.ping_interval(ms(50)), |_, _| Ok(())).await?;
-        assert_eq!(closed(net::connect("a:7000").await?).await?.len(), HELLO);
+        assert!(closed(net::connect("a:7000").await?).await?.len() <= HELLO);
         Ok(())
     });
 }

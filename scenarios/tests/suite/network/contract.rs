@@ -221,7 +221,7 @@ contract! {
 
 #[reloop_sim::test(loops = 1, seeds = 8)]
 async fn a_port_is_taken_until_its_listener_closes_and_then_refuses(
-    reactor: Reactor,
+    _: Reactor,
 ) -> reloop::Result<()> {
     // Another test could take a real free port, so these are a host's.
     let host = Network::current().host("server", async |_| Ok(())).await?;
@@ -232,11 +232,17 @@ async fn a_port_is_taken_until_its_listener_closes_and_then_refuses(
     server.close().await?;
     assert_eq!(kind(net::connect("server:80").await), ErrorKind::ConnectionRefused);
 
-    // The client's end of an open connection has a real port, on which nothing can be listening.
-    let (port, _) =
-        serve_once(&reactor, "127.0.0.1:0", |_| Box::pin(std::future::pending())).await?;
-    let open = net::connect(format!("127.0.0.1:{port}")).await?;
-    assert_eq!(kind(net::connect(open.local_addr()?).await), ErrorKind::ConnectionRefused);
+    // A connection that is still open keeps the real port from being given to anyone else.
+    let server = net::listen("127.0.0.1:0", async |mut stream| {
+        stream.write_u8(1).await?;
+        Ok(stream.read_u8().await.map(drop)?)
+    });
+    let server = server.await?;
+    let address = server.local_addr();
+    let mut open = net::connect(address).await?;
+    open.read_u8().await?;
+    let _draining = server.drain();
+    assert_eq!(kind(net::connect(address).await), ErrorKind::ConnectionRefused);
     Ok(())
 }
 

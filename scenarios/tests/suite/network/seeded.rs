@@ -25,7 +25,7 @@ async fn exchange(address: &str) -> Result<()> {
 async fn under_all_faults(_: Reactor) -> Result<()> {
     let network = Network::current();
     let a = network.host("a", serve_echo).await?;
-    network.host("b", serve_echo).await?;
+    let b = network.host("b", serve_echo).await?;
     let faults = network.inject(Faults::all(), ms(500));
     let from_a = a.run(|_| time::timeout(secs(60), exchange("b:7")));
     let has_held = matches!(time::timeout(secs(60), exchange("a:7")).await, Ok(Ok(())));
@@ -33,7 +33,7 @@ async fn under_all_faults(_: Reactor) -> Result<()> {
     sometimes!(!has_held);
     _ = from_a.await;
     faults.await?;
-    a.started().await?;
+    a.started().await.and(b.started().await)?;
     a.run(|_| exchange("b:7")).await?
 }
 
