@@ -37,6 +37,16 @@ fn a_stored_trace_opens_whole() {
     assert_eq!(serde_json::to_string(&trace).unwrap(), FORMAT_1);
 }
 
+/// The file holds every kind of event that format 1 began with. It must open for good, unedited.
+#[test]
+fn every_event_of_format_1_keeps_its_stored_form() {
+    let stored = include_str!("format-1.json");
+    let trace: Trace = serde_json::from_str(stored).unwrap();
+    let untyped: serde_json::Value = serde_json::from_str(stored).unwrap();
+    assert_eq!(serde_json::to_value(&trace).unwrap(), untyped);
+    assert!(trace.events.iter().all(|event| !trace.describe(event).is_empty()));
+}
+
 #[test]
 fn a_trace_from_a_newer_version_is_refused() {
     let error = serde_json::from_str::<Trace>(&FORMAT_1.replace(":1,", ":2,")).unwrap_err();
