@@ -35,6 +35,7 @@ impl Event {
     }
 
     /// Whether this is bookkeeping for the checkers, which a timeline leaves out.
+    #[doc(hidden)]
     pub fn is_routine(&self) -> bool {
         matches!(
             self.kind,

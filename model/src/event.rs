@@ -195,6 +195,7 @@ impl Kind {
 /// An operation on a context local.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum LocalOp {
     /// A read.
     Get,
@@ -207,6 +208,7 @@ pub enum LocalOp {
 /// How an operation on a context local ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum LocalOutcome {
     /// The caller got an error.
     Refused,

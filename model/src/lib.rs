@@ -22,7 +22,9 @@ mod summary;
 mod trace;
 
 pub use event::{Access, ContextRef, Event, Id, Kind, LocalOp, LocalOutcome, Text};
-pub use hazards::{Hazard, Limits, find_hazard, has_just_overrun};
+#[doc(hidden)]
+pub use hazards::has_just_overrun;
+pub use hazards::{Hazard, Limits, find_hazard};
 pub use rules::{Violation, check};
 pub use site::Site;
 pub use summary::Summary;

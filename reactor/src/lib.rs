@@ -17,6 +17,11 @@
 //! assert_eq!(greeting.as_deref(), Some("ada"));
 //! # Ok::<(), reloop::Error>(())
 //! ```
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `http` | on | `reloop::http`: a server, a router and a client, on hyper |
+//! | `cluster` | off | `reloop::cluster`: the event bus across processes |
 
 mod blocking;
 mod builder;

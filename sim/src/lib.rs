@@ -41,7 +41,7 @@ mod sim;
 mod stand_in;
 
 pub use failure::{Failure, FailureKind};
-pub use reloop_model::{Hazard, Summary};
+pub use reloop_model::{Hazard, Summary, Trace};
 pub use reloop_sim_macros::test;
 pub use report::Report;
 pub use scenario::Outcome;
