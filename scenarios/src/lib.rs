@@ -29,4 +29,6 @@ mod docs {
     mod http {}
     #[doc = include_str!("../../docs/runtime.md")]
     mod runtime {}
+    #[doc = include_str!("../../docs/stand-ins.md")]
+    mod stand_ins {}
 }
