@@ -5,6 +5,7 @@ use crate::engine::{Blocked, Engine, World, here, os_threads};
 use crate::failure::{Cause, FailureKind};
 use reloop_model::{Kind, Site, ThreadId, ThreadInfo, ThreadKind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// 2025-01-01 00:00:00 UTC.
@@ -14,6 +15,13 @@ pub(super) const MONOTONIC_ORIGIN: Duration = Duration::from_secs(1_000_000);
 
 pub(super) fn now() -> Duration {
     Duration::from_nanos(here::with(|world| world.now()).unwrap_or(0))
+}
+
+pub(super) fn read_clock(origin: Duration) -> Duration {
+    if origin == MONOTONIC_ORIGIN {
+        here::with(|world| world.may_have_tokio_timers.store(true, Relaxed));
+    }
+    origin + now()
 }
 
 pub(super) fn fill_random(buffer: &mut [u8]) {

@@ -97,7 +97,7 @@ unsafe extern "C" fn clock_gettime(clock: clockid_t, time: *mut timespec) -> c_i
         return real!(clock_gettime(clock, time) as unsafe extern "C" fn(_, _) -> c_int);
     };
     // SAFETY: the contract.
-    unsafe { time.write(to_timespec(origin + effects::now())) };
+    unsafe { time.write(to_timespec(effects::read_clock(origin))) };
     0
 }
 

@@ -8,8 +8,10 @@
 mod effects;
 #[cfg(all(feature = "capture", target_os = "linux", target_env = "gnu"))]
 mod libc_calls;
+mod thread_locals;
 mod word;
 
+pub(crate) use thread_locals::ThreadLocals;
 pub(crate) use word::Word;
 
 use std::cell::Cell;

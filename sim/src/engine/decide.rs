@@ -201,7 +201,11 @@ impl State {
             return None;
         }
         scheduler.spin_tick = (scheduler.spin_tick * 2).min(LONGEST_TICK);
-        Some((now + scheduler.spin_tick).min(self.deadlines.next().unwrap_or(u64::MAX)))
+        Some(
+            (now + scheduler.spin_tick)
+                .min(self.deadlines.next_with_watchers().unwrap_or(u64::MAX))
+                .max(now),
+        )
     }
 
     #[inline]

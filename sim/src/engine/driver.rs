@@ -8,6 +8,7 @@ use super::tokio_clock::{self, TokioClock};
 use super::{Engine, World, here, os_threads};
 use crate::capture;
 use crate::failure::{Cause, FailureKind, hang};
+use reloop::platform::SavedThread;
 use reloop_model::ThreadId;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -28,14 +29,16 @@ struct Driver<'a> {
     stacks: Stacks,
 }
 
-/// Runs the world's plan to its end on the calling thread, which must be fresh.
-pub(super) fn drive(world: &Arc<World>) {
+/// Runs the world's plan to its end on the calling thread, which must be as good as fresh.
+/// So must `tokio`, which is made here if it is needed.
+pub(super) fn drive(world: &Arc<World>, tokio: &mut Option<TokioClock>) {
     let _membership = here::enter(world);
-    let shares_runtime = world.plan.engine != Engine::Runtimes;
-    let tokio = match shares_runtime.then(|| TokioClock::new(world.plan.seed)).transpose() {
-        Ok(tokio) => tokio,
-        Err(error) => return world.lock().fail(Cause::out_of_threads(&error)),
-    };
+    if tokio.is_none() && world.plan.engine != Engine::Runtimes {
+        match TokioClock::new(world) {
+            Ok(new) => *tokio = Some(new),
+            Err(error) => return world.lock().fail(Cause::out_of_threads(&error)),
+        }
+    }
     let _entered = tokio.as_ref().map(|tokio| {
         world.runtime.get_or_init(|| tokio.handle().clone());
         tokio.handle().enter()
@@ -50,6 +53,8 @@ pub(super) fn drive(world: &Arc<World>) {
     }
     driver.schedule();
     driver.tear_down();
+    // What the reactor kept for this thread goes with the run.
+    SavedThread::default().swap();
 }
 
 impl Driver<'_> {
@@ -58,7 +63,7 @@ impl Driver<'_> {
         loop {
             next = match next {
                 Next::Run(thread) => self.resume(thread),
-                Next::Stall(until) => self.advance(Some(until)).unwrap_or(Next::Stop),
+                Next::Stall(until) => self.advance(Some(until), true).unwrap_or(Next::Stop),
                 Next::Idle => self.idle(),
                 Next::Stop => break,
             };
@@ -133,18 +138,20 @@ impl Driver<'_> {
             }
             return Next::Stop;
         }
-        let deadline = state.deadlines.next();
+        let (deadline, is_watched) = state.next_deadline(self.world.now());
         drop(state);
-        self.advance(deadline).or_else(|| self.wait_for_outside_holder()).unwrap_or_else(|| {
-            let mut state = self.world.lock();
-            let cause = hang::deadlock(&state.recording.trace, &state.stuck());
-            state.fail(cause);
-            Next::Stop
-        })
+        self.advance(deadline, is_watched)
+            .or_else(|| self.wait_for_outside_holder())
+            .unwrap_or_else(|| {
+                let mut state = self.world.lock();
+                let cause = hang::deadlock(&state.recording.trace, &state.stuck());
+                state.fail(cause);
+                Next::Stop
+            })
     }
 
     /// `None` if there is no time at which anything would happen.
-    fn advance(&mut self, limit: Option<u64>) -> Option<Next> {
+    fn advance(&mut self, limit: Option<u64>, is_watched: bool) -> Option<Next> {
         self.world.lock().current = None;
         if self.refuse_tokio_tasks() {
             return Some(Next::Stop);
@@ -152,7 +159,7 @@ impl Driver<'_> {
         let now = self.tokio.map_or(limit, |tokio| tokio.advance(self.world, limit))?;
         self.world.move_clock_to(now);
         let mut state = self.world.lock();
-        while let Some(alarm) = state.deadlines.pop_due(now) {
+        while let Some(alarm) = state.deadlines.pop_due(now, is_watched) {
             match alarm {
                 Alarm::Thread(id) => state.unblock(id),
                 Alarm::Wake(waker) => {
@@ -176,7 +183,7 @@ impl Driver<'_> {
     }
 
     fn refuse_tokio_tasks(&self) -> bool {
-        let has_tasks = self.tokio.is_some_and(TokioClock::has_tasks);
+        let has_tasks = self.world.has_tokio_tasks();
         if has_tasks && capture::AVAILABLE {
             self.world.lock().need(Engine::Runtimes, "it calls `tokio::spawn`");
         } else if has_tasks {

@@ -3,14 +3,16 @@
 //! The thread is fresh so that no thread-local, such as std's hash keys, carries over from the
 //! run before.
 
+use super::os_threads::Gate;
 use super::state::State;
-use super::{Engine, Guide, Plan, Run, World, driver, os_threads};
+use super::tokio_clock::TokioClock;
+use super::{Engine, Plan, Run, World, driver, os_threads};
 use crate::failure::{Cause, FailureKind};
 use crate::random::{mix, mix_text};
 use crate::search::profile::{PROFILED_SEED, Profile};
-use crate::search::recipe::needs_profile;
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::RwLock;
+use std::sync::{Arc, RwLock};
 use std::thread;
 use std::time::Duration;
 
@@ -18,10 +20,18 @@ use std::time::Duration;
 const PATIENCE: [Duration; 3] =
     [Duration::from_millis(1), Duration::from_millis(50), Duration::from_millis(500)];
 
+/// The outside thread that a patient run waits for is often another run's, which is inside a static
+/// lock. So a patient run is the only one in the process.
+pub(super) static COMPANY: RwLock<()> = RwLock::new(());
+
 /// Carries `plan` out, on a more faithful engine if it turns out to need one.
 pub(crate) fn run(plan: &Plan) -> Run {
+    settle(plan, once(plan))
+}
+
+/// `run` is the first attempt at `plan`. Makes any others that it calls for.
+pub(crate) fn settle(plan: &Plan, mut run: Run) -> Run {
     let mut plan = plan.clone();
-    let mut run = once(&plan);
     let mut needed = None;
     while let Some((engine, why)) = run.signs.needs.filter(|(engine, _)| *engine > plan.engine) {
         (plan.engine, needed) = (engine, Some((engine, why)));
@@ -46,46 +56,59 @@ pub(crate) fn run(plan: &Plan) -> Run {
 
 fn once(plan: &Plan) -> Run {
     crate::panics::install_hook();
-    if matches!(plan.guide, Guide::Seed) && needs_profile(plan.seed) {
+    if plan.lacks_profile() {
         let profiled = || Plan { seed: PROFILED_SEED, explain: true, ..plan.clone() };
         plan.profile().get_or_init(|| Profile::of(&run(&profiled()).turns));
     }
-    // The outside thread that a patient run waits for is often another run's, which is inside a
-    // static lock. So a patient run is the only one in the process.
-    static COMPANY: RwLock<()> = RwLock::new(());
     let is_patient = !plan.patience.is_zero();
     let _company = (is_patient.then(|| COMPANY.write()), (!is_patient).then(|| COMPANY.read()));
 
-    let world = World::new(plan.clone());
+    let world = World::new(plan.clone(), Arc::default());
     let owner = world.clone();
-    let spawned = thread::Builder::new().name("reloop-sim".into()).spawn(move || {
-        if catch_unwind(AssertUnwindSafe(|| driver::drive(&owner))).is_err() {
-            owner.lock().fail(Cause::new(FailureKind::Setup, "the simulator itself panicked"));
-        }
-        // A leaked coroutine may have left pointers to this thread's locals in a global table.
-        let must_stay = owner.plan.engine == Engine::Coroutines && owner.lock().signs.leaked > 0;
-        owner.finished.open();
-        if must_stay {
-            os_threads::sleep_for_ever();
-        }
+    let spawned = spawn(move || {
+        drive(&owner, &mut None);
+        leave(&owner);
     });
     match spawned {
-        Ok(_) => watch(&world),
+        Ok(()) => _ = watch(&world.finished, plan.config.wall_limit, || Some(world.clone())),
         Err(error) => world.lock().fail(Cause::out_of_threads(&error)),
     }
-    let now = world.now();
-    world.lock().conclude(plan, now)
+    world.conclude()
 }
 
-/// Returns when the run has finished, or has made no step for the wall-clock limit.
-fn watch(world: &World) {
-    let limit = world.plan.config.wall_limit;
-    let mut steps_seen = u64::MAX;
-    let mut quiet_looks = 0;
-    while !world.finished.wait_at_most(limit / 4) {
+pub(super) fn spawn(body: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    thread::Builder::new().name("reloop-sim".into()).spawn(body).map(drop)
+}
+
+pub(super) fn drive(world: &Arc<World>, tokio: &mut Option<TokioClock>) {
+    if catch_unwind(AssertUnwindSafe(|| driver::drive(world, tokio))).is_err() {
+        world.lock().fail(Cause::new(FailureKind::Setup, "the simulator itself panicked"));
+    }
+}
+
+/// The last act of a thread whose last run was `world`.
+pub(super) fn leave(world: &World) {
+    // A leaked coroutine may have left pointers to this thread's locals in a global table.
+    let must_stay = world.plan.engine == Engine::Coroutines && world.lock().signs.leaked > 0;
+    world.finished.open();
+    if must_stay {
+        os_threads::sleep_for_ever();
+    }
+}
+
+/// Returns `None` when `finished` opens, or else the run that has made no step for `limit`, failed.
+pub(super) fn watch(
+    finished: &Gate,
+    limit: Duration,
+    running: impl Fn() -> Option<Arc<World>>,
+) -> Option<Arc<World>> {
+    let (mut seen, mut quiet_looks) = (None, 0);
+    while !finished.wait_at_most(limit / 4) {
+        let Some(world) = running() else { continue };
         let mut state = world.lock();
-        let steps = std::mem::replace(&mut steps_seen, state.scheduler.steps);
-        quiet_looks = if steps == steps_seen { quiet_looks + 1 } else { 0 };
+        let progress = Some((world.plan.seed, state.scheduler.steps));
+        quiet_looks =
+            if std::mem::replace(&mut seen, progress) == progress { quiet_looks + 1 } else { 0 };
         if quiet_looks == 4 {
             let thread = state.current.map(|id| state.recording.trace.thread(id).name.clone());
             let cause = Cause::stuck(thread.as_deref().unwrap_or("the scheduler"), limit);
@@ -94,8 +117,16 @@ fn watch(world: &World) {
             }
             state.stop();
             state.signs.leaked += state.unfinished().count();
-            return;
+            drop(state);
+            return Some(world);
         }
+    }
+    None
+}
+
+impl World {
+    pub(super) fn conclude(&self) -> Run {
+        self.lock().conclude(&self.plan, self.now())
     }
 }
 

@@ -13,13 +13,15 @@ pub(crate) mod os_threads;
 mod overrun;
 mod platform;
 mod ready;
+mod row;
 mod state;
 mod tokio_clock;
 mod world;
 
 pub(crate) use freeze::Process;
-pub(crate) use isolate::run;
+pub(crate) use isolate::{run, settle};
 pub(crate) use platform::SimPlatform;
+pub(crate) use row::{Feed, Leftover, run_in_a_row};
 pub(crate) use state::Blocked;
 pub(crate) use world::World;
 
@@ -30,6 +32,7 @@ use crate::search::Candidate;
 use crate::search::exhaustive::Explorer;
 use crate::search::order::Stretch;
 use crate::search::profile::Profile;
+use crate::search::recipe::needs_profile;
 use crate::search::script::Move;
 use reloop_model::Trace;
 use std::sync::{Arc, OnceLock};
@@ -74,6 +77,12 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
+    fn lacks_profile(&self) -> bool {
+        matches!(self.guide, Guide::Seed)
+            && needs_profile(self.seed)
+            && self.profile().get().is_none()
+    }
+
     fn profile(&self) -> &OnceLock<Profile> {
         &self.profiles[self.engine as usize]
     }

@@ -2,6 +2,7 @@
 
 use super::clock::{Alarm, AlarmKey, Deadlines};
 use super::decide::{Next, Scheduler};
+use super::driver::MAIN;
 use super::freeze::{Process, Processes};
 use super::locks::Locks;
 use super::os_threads::Gate;
@@ -27,6 +28,12 @@ pub(crate) enum Blocked {
     StdYield,
     StdJoin(ThreadId),
     Futex(Word),
+}
+
+impl Blocked {
+    fn holds_up(self, thread: ThreadId) -> bool {
+        thread != MAIN && !matches!(self, Self::Parked(Wait::Idle | Wait::Watching))
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -101,6 +108,8 @@ pub(crate) struct State {
     pub(super) scheduler: Scheduler,
     pub(super) locks: Locks,
     pub(super) deadlines: Deadlines,
+    /// Threads that are blocked in the middle of their work, which a watcher could notice.
+    held_up: usize,
     /// Those blocked on a futex, and whether a simulated thread has since woken that word.
     futex_waiters: Vec<(ThreadId, Word, bool)>,
     /// Set while tokio's clock moves, so that a wake can stop it.
@@ -130,6 +139,7 @@ impl State {
             scheduler: Scheduler::new(plan),
             locks: Locks::new(),
             deadlines: Deadlines::default(),
+            held_up: 0,
             futex_waiters: Vec::new(),
             interrupt: None,
             recording,
@@ -215,6 +225,7 @@ impl State {
         let is_live = !matches!(why, Blocked::Parked(Wait::Watching));
         let until = until.filter(|&until| until != u64::MAX);
         let alarm = until.map(|until| self.deadlines.set(until, Alarm::Thread(id), is_live));
+        self.held_up += usize::from(why.holds_up(id));
         if let Blocked::Futex(word) = why {
             self.signs.waited_in_libc = true;
             self.futex_waiters.push((id, word, false));
@@ -226,6 +237,7 @@ impl State {
 
     pub(super) fn unblock(&mut self, id: ThreadId) {
         let Status::Blocked(why) = self.thread(id).status else { return };
+        self.held_up -= usize::from(why.holds_up(id));
         if let Some(alarm) = self.thread(id).alarm.take() {
             self.deadlines.cancel(alarm);
         }
@@ -244,6 +256,18 @@ impl State {
             }
         };
         self.make_ready(id, access, site);
+    }
+
+    /// With no thread able to run: the time to go to, and whether watchers have anything to see.
+    pub(super) fn next_deadline(&self, now: u64) -> (Option<u64>, bool) {
+        let is_watched = self.held_up > 0;
+        let next =
+            if is_watched { self.deadlines.next_with_watchers() } else { self.deadlines.next() };
+        (next.map(|next| next.max(now)), is_watched)
+    }
+
+    pub(super) fn has_futex_waiter(&self) -> bool {
+        !self.futex_waiters.is_empty()
     }
 
     /// What a thread's waker does.

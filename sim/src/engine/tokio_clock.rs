@@ -1,10 +1,16 @@
 //! One paused tokio runtime, kept in step with virtual time, so that `tokio::time` works unchanged.
+//!
+//! Moving its clock is slow. With the captures it need not be paused at first, since it reads
+//! virtual time like anyone, and can have no timer until the scenario has read that clock too.
 
 use super::World;
+use crate::capture;
 use crate::random::mix;
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -35,31 +41,41 @@ pub(super) struct TokioClock {
     runtime: Option<Runtime>,
     handle: Handle,
     origin: Instant,
+    is_paused: Cell<bool>,
 }
 
 impl TokioClock {
-    pub(super) fn new(seed: u64) -> io::Result<Self> {
-        let runtime = builder(seed, 0).start_paused(true).build()?;
+    pub(super) fn new(world: &World) -> io::Result<Self> {
+        let is_paused = !capture::AVAILABLE;
+        let runtime = builder(world.plan.seed, 0).start_paused(is_paused).build()?;
         let handle = runtime.handle().clone();
         let origin = {
             let _entered = handle.enter();
             Instant::now()
         };
-        Ok(Self { runtime: Some(runtime), handle, origin })
+        world.may_have_tokio_timers.store(is_paused, Relaxed);
+        Ok(Self { runtime: Some(runtime), handle, origin, is_paused: is_paused.into() })
+    }
+
+    /// Whether it can serve another run.
+    pub(super) fn is_as_new(&self) -> bool {
+        !self.is_paused.get()
     }
 
     pub(super) fn handle(&self) -> &Handle {
         &self.handle
     }
 
-    /// A task here would run on no loop of ours.
-    pub(super) fn has_tasks(&self) -> bool {
-        self.handle.metrics().num_alive_tasks() > 0
-    }
-
     /// Lets time pass up to `limit`, or until a tokio timer wakes a thread. Returns the new time,
     /// or `None` if there was no limit and no such timer.
     pub(super) fn advance(&self, world: &World, limit: Option<u64>) -> Option<u64> {
+        if limit.is_some() && !world.may_have_tokio_timers.load(Relaxed) {
+            return limit;
+        }
+        if !self.is_paused.replace(true) {
+            world.may_have_tokio_timers.store(true, Relaxed);
+            tokio::time::pause();
+        }
         let target = limit.unwrap_or(world.now().saturating_add(HORIZON));
         let last_tick = target / TICK * TICK;
         if last_tick > world.now() {

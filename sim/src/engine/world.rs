@@ -14,7 +14,7 @@ use reloop::platform::{Object, Platform, Teardown};
 use reloop_model::{Access, ThreadId};
 use std::ops::{Deref, DerefMut};
 use std::panic::{Location, resume_unwind};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::Waker;
 use std::thread::panicking;
@@ -31,9 +31,11 @@ pub(crate) struct World {
     ids: AtomicU64,
     /// The runtime that keeps tokio's timers, unless each loop has its own.
     pub(super) runtime: OnceLock<tokio::runtime::Handle>,
+    /// Set when the scenario reads the clock from which such a timer would be made.
+    pub(crate) may_have_tokio_timers: AtomicBool,
     pub(super) driver_gate: Gate,
     /// Opened when there is a result to collect.
-    pub(super) finished: Gate,
+    pub(super) finished: Arc<Gate>,
 }
 
 /// The state, with the captures off so that this lock is never itself simulated.
@@ -59,7 +61,7 @@ impl DerefMut for Locked<'_> {
 }
 
 impl World {
-    pub(super) fn new(plan: Plan) -> Arc<Self> {
+    pub(super) fn new(plan: Plan, finished: Arc<Gate>) -> Arc<Self> {
         Arc::new(Self {
             state: Mutex::new(State::new(&plan)),
             net: Net::default(),
@@ -69,7 +71,8 @@ impl World {
             ids: AtomicU64::new(1),
             runtime: OnceLock::new(),
             driver_gate: Gate::default(),
-            finished: Gate::default(),
+            may_have_tokio_timers: AtomicBool::new(false),
+            finished,
         })
     }
 
@@ -164,7 +167,10 @@ impl World {
             }
             self.check_unwind(&mut state);
             state.block(me, why, until);
-            let next = state.give_way(me, None, self.now());
+            let mut next = state.give_way(me, None, self.now());
+            if matches!(next, Next::Idle) {
+                next = self.pass_time(&mut state).unwrap_or(next);
+            }
             state = self.follow(state, me, next);
             if !state.has_stopped() {
                 return true;
@@ -182,6 +188,30 @@ impl World {
         }
         self.move_clock_to(until.filter(|&until| until != u64::MAX).unwrap_or(0));
         false
+    }
+
+    /// A task there would run on no loop of ours.
+    pub(super) fn has_tokio_tasks(&self) -> bool {
+        self.runtime.get().is_some_and(|runtime| runtime.metrics().num_alive_tasks() > 0)
+    }
+
+    /// What the driver would do with nobody able to run, in the plain case that needs no trip there.
+    fn pass_time(&self, state: &mut State) -> Option<Next> {
+        let (now, is_watched) = state.next_deadline(self.now());
+        let now = now.filter(|now| {
+            state.phase < Phase::Draining
+                && !self.plan.explain
+                && !self.may_have_tokio_timers.load(Relaxed)
+                && !state.has_futex_waiter()
+                && state.deadlines.wakes_only_threads(*now)
+                && !self.has_tokio_tasks()
+        })?;
+        state.current = None;
+        self.move_clock_to(now);
+        while let Some(Alarm::Thread(id)) = state.deadlines.pop_due(now, is_watched) {
+            state.unblock(id);
+        }
+        Some(state.decide(now))
     }
 
     /// A coroutine that waits while it unwinds would make every other one seem to be panicking.

@@ -8,10 +8,11 @@ mod regression_file;
 mod repeat;
 mod shrink;
 mod sweep;
+mod totals;
 mod variables;
 
 pub(crate) use identity::file_name;
-pub(crate) use sweep::Totals;
+pub(crate) use totals::Totals;
 
 use crate::engine::{self, Engine, Guide, Plan};
 use crate::failure::{Cause, FailureKind, Origin, timeline};

@@ -1,30 +1,26 @@
 //! Running many seeds side by side, with a verdict that does not depend on how many at once.
 
+use super::Test;
 use super::investigate::{Finding, Halt};
+use super::totals::{Totals, is_repeated};
 use super::variables::Variables;
-use super::{Test, repeat};
-use crate::engine::{self, Guide, Plan, Run};
+use crate::Exhaustive;
+use crate::engine::{self, Engine, Feed, Guide, Leftover, Plan, Run};
 use crate::failure::{Cause, FailureKind, Origin};
-use crate::random::mix;
 use crate::report::count;
 use crate::search::exhaustive::Explorer;
-use crate::{Exhaustive, Summary};
-use reloop_model::{Kind, Site, Text};
-use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{IsTerminal, Write, stderr};
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-const MOST_SCHEDULES_COUNTED: usize = 1 << 20;
-/// Each leaked thread keeps its stack, so a long sweep would end in running out of them.
-const MOST_LEAKED_THREADS: usize = 2_000;
 const PROGRESS_AFTER: Duration = Duration::from_secs(2);
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 
 /// The seeds of one sweep, by their place in it.
+#[derive(Clone)]
 pub(super) struct Seeds {
     all: Range<u64>,
     /// This machine's number and the number of machines.
@@ -58,106 +54,6 @@ impl Seeds {
     }
 }
 
-/// What the runs that passed add up to.
-#[derive(Default)]
-pub(crate) struct Totals {
-    pub(crate) runs: u64,
-    pub(crate) steps: u64,
-    pub(crate) virtual_time: Duration,
-    /// Each schedule's hash, and the first place at which it was seen.
-    pub(crate) schedules: FxHashMap<u64, u64>,
-    pub(crate) digest: u64,
-    pub(crate) leaked: usize,
-    pub(super) summary: Summary,
-    /// The runs in `summary`.
-    pub(super) summarised: u64,
-    pub(super) sometimes: BTreeMap<Text, (bool, Site)>,
-    pub(super) tasks_could_overlap: bool,
-    pub(super) switched_inside_task: bool,
-}
-
-impl Totals {
-    pub(super) fn add(&mut self, run: &Run, place: u64, summarise: bool) {
-        self.runs += 1;
-        self.steps += run.steps;
-        self.virtual_time = self.virtual_time.saturating_add(run.virtual_time);
-        // A sum, so that the order in which runs end does not matter.
-        self.digest = self.digest.wrapping_add(mix(place, run.digest));
-        self.leaked += run.signs.leaked;
-        self.tasks_could_overlap |= run.signs.tasks_could_overlap;
-        self.switched_inside_task |= run.signs.switched_inside_task;
-        self.note_schedule(run.schedule, place);
-        for event in &run.trace.events {
-            if let Kind::Sometimes { label, held, site } = &event.kind {
-                self.note_sometimes(label, *held, site);
-            }
-        }
-        if let (true, Ok(outcome)) = (summarise, &run.verdict) {
-            self.summary.merge(Summary::of(&run.trace, outcome));
-            self.summarised += 1;
-        }
-    }
-
-    fn note_schedule(&mut self, schedule: u64, place: u64) {
-        if self.schedules.len() < MOST_SCHEDULES_COUNTED {
-            let first = self.schedules.entry(schedule).or_insert(place);
-            *first = place.min(*first);
-        }
-    }
-
-    fn note_sometimes(&mut self, label: &Text, held: bool, site: &Site) {
-        self.sometimes.entry(label.clone()).or_insert_with(|| (held, site.clone())).0 |= held;
-    }
-
-    fn merge(mut self, other: Self) -> Self {
-        self.runs += other.runs;
-        self.steps += other.steps;
-        self.virtual_time = self.virtual_time.saturating_add(other.virtual_time);
-        self.digest = self.digest.wrapping_add(other.digest);
-        self.leaked += other.leaked;
-        self.tasks_could_overlap |= other.tasks_could_overlap;
-        self.switched_inside_task |= other.switched_inside_task;
-        other
-            .schedules
-            .into_iter()
-            .for_each(|(schedule, place)| self.note_schedule(schedule, place));
-        other
-            .sometimes
-            .iter()
-            .for_each(|(label, (held, site))| self.note_sometimes(label, *held, site));
-        self.summary.merge(other.summary);
-        self.summarised += other.summarised;
-        self
-    }
-
-    /// Counts a run, unless it failed or, at the places where that is checked, does not repeat.
-    fn take(
-        &mut self,
-        plan: Plan,
-        place: u64,
-        origin: Origin,
-        summarise: bool,
-    ) -> Result<(), Box<Finding>> {
-        let mut run = repeat::confirmed(&plan, engine::run(&plan));
-        if run.verdict.is_ok() && self.leaked + run.signs.leaked > MOST_LEAKED_THREADS {
-            let headline = "too many threads were left stuck inside std or another crate";
-            let advice = "Let them end before the body does, or have them wait on `reloop::sync`.";
-            run.verdict = Err(Cause::new(FailureKind::Setup, headline).with([advice]).into());
-        }
-        let is_checked = place < 16 || place.is_power_of_two() || place.is_multiple_of(500);
-        let differs =
-            (is_checked && run.verdict.is_ok()).then(|| repeat::repeat(&plan, &mut run).err());
-        let repeat = differs.flatten().map(|other| *other);
-        if run.verdict.is_err() || repeat.is_some() {
-            self.note_schedule(run.schedule, place);
-            let distinct_schedules = self.schedules.len() as u64;
-            return Err(Box::new(Finding { plan, run, repeat, origin, distinct_schedules }));
-        }
-        self.add(&run, place, summarise);
-        Ok(())
-    }
-}
-
 /// Shows a long sweep's progress on a terminal.
 struct Progress<'a> {
     name: &'a str,
@@ -186,6 +82,78 @@ impl Drop for Progress<'_> {
     }
 }
 
+/// What the jobs of a sweep share.
+struct Supply {
+    plan: Plan,
+    seeds: Seeds,
+    started: Instant,
+    next: AtomicU64,
+    first_failure: AtomicU64,
+}
+
+struct Job {
+    supply: Arc<Supply>,
+    totals: Totals,
+    /// The place and the seed that it took last.
+    taken: (u64, u64),
+}
+
+impl Job {
+    fn plan(&self) -> Plan {
+        Plan { seed: self.taken.1, ..self.supply.plan.clone() }
+    }
+
+    fn is_named(&self) -> bool {
+        self.supply.seeds.named.contains(&self.taken.1)
+    }
+
+    fn work(mut self, mut progress: Progress) -> (Totals, Option<(u64, Box<Finding>)>) {
+        let mut shares_threads = self.supply.plan.engine == Engine::Coroutines;
+        while let Some(plan) = self.next() {
+            progress.show(self.taken.0, self.supply.started.elapsed());
+            let mut leftover = Leftover::Plan { needed_fresh_thread: false };
+            if shares_threads && !is_repeated(self.taken.0) {
+                (self, leftover) = engine::run_in_a_row(plan, self);
+            }
+            let ((place, seed), plan) = (self.taken, self.plan());
+            let run = match leftover {
+                Leftover::Nothing => continue,
+                Leftover::Run(run) => engine::settle(&plan, *run),
+                Leftover::Plan { needed_fresh_thread } => {
+                    shares_threads &= !needed_fresh_thread;
+                    engine::run(&plan)
+                }
+            };
+            let (origin, is_named) = (Origin::Seed { seed, tried: place + 1 }, self.is_named());
+            if let Err(finding) = self.totals.take(plan, run, place, origin, is_named) {
+                self.supply.first_failure.fetch_min(place, Relaxed);
+                return (self.totals, Some((place, finding)));
+            }
+        }
+        (self.totals, None)
+    }
+}
+
+impl Feed for Job {
+    fn next(&mut self) -> Option<Plan> {
+        let Supply { seeds, started, next, first_failure, .. } = &*self.supply;
+        if seeds.limit.is_some_and(|limit| self.totals.runs > 0 && started.elapsed() >= limit) {
+            return None;
+        }
+        let place = next.fetch_add(1, Relaxed);
+        self.taken = (place, seeds.get(place).filter(|_| place < first_failure.load(Relaxed))?);
+        Some(self.plan())
+    }
+
+    fn accept(&mut self, run: Run) -> Option<Run> {
+        if is_repeated(self.taken.0) {
+            return Some(run);
+        }
+        self.totals.add(&run, self.taken.0, self.is_named());
+        None
+    }
+}
+
 /// The error is the first seed, in order, that fails. Every seed before it is run to its end.
 pub(super) fn sweep(
     plan: &Plan,
@@ -193,26 +161,16 @@ pub(super) fn sweep(
     jobs: usize,
     name: &str,
 ) -> Result<Totals, Box<Finding>> {
-    let (next, first_failure, started) =
-        (AtomicU64::new(0), AtomicU64::new(u64::MAX), Instant::now());
+    let supply = Arc::new(Supply {
+        plan: plan.clone(),
+        seeds: seeds.clone(),
+        started: Instant::now(),
+        next: AtomicU64::new(0),
+        first_failure: AtomicU64::new(u64::MAX),
+    });
     let job = |shows_progress: bool| {
-        let mut progress = Progress { name, next: shows_progress.then_some(PROGRESS_AFTER) };
-        let mut totals = Totals::default();
-        while seeds.limit.is_none_or(|limit| totals.runs == 0 || started.elapsed() < limit) {
-            let place = next.fetch_add(1, Relaxed);
-            let Some(seed) = seeds.get(place).filter(|_| place < first_failure.load(Relaxed))
-            else {
-                break;
-            };
-            progress.show(place, started.elapsed());
-            let (plan, origin) =
-                (Plan { seed, ..plan.clone() }, Origin::Seed { seed, tried: place + 1 });
-            if let Err(finding) = totals.take(plan, place, origin, seeds.named.contains(&seed)) {
-                first_failure.fetch_min(place, Relaxed);
-                return (totals, Some((place, finding)));
-            }
-        }
-        (totals, None)
+        let job = Job { supply: supply.clone(), totals: Totals::default(), taken: (0, 0) };
+        job.work(Progress { name, next: shows_progress.then_some(PROGRESS_AFTER) })
     };
     let results: Vec<_> = std::thread::scope(|scope| {
         let others: Vec<_> = (1..jobs).map(|_| scope.spawn(|| job(false))).collect();
@@ -244,7 +202,7 @@ impl Test<'_> {
         for place in 0..search.budget {
             let origin = Origin::Schedule { tried: place + 1 };
             totals
-                .take(plan.clone(), place, origin, true)
+                .take(plan.clone(), engine::run(&plan), place, origin, true)
                 .map_err(|finding| self.investigate(*finding))?;
             if !explorer.advance() {
                 return Ok(totals);

@@ -5,6 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+/// As many as a default test has, so that what a test costs once weighs no more than it does there.
+const LEAST_SEEDS: u64 = 256;
+
 pub const MESSAGES: u32 = 1_000;
 pub const REQUESTS: usize = 24;
 pub const JOB: Duration = Duration::from_millis(200);
@@ -26,11 +29,11 @@ pub fn rate(name: &str, mut batch: impl FnMut(Range<u64>)) {
     if std::env::args().nth(2).is_some_and(|wanted| !name.contains(&wanted)) {
         return;
     }
-    let mut n = 1;
+    let mut n = LEAST_SEEDS;
     loop {
         let cpu = cpu_seconds(|| batch(0..n));
         if cpu >= 0.1 {
-            n = (n as f64 * 0.4 / cpu).ceil() as u64;
+            n = LEAST_SEEDS.max((n as f64 * 0.4 / cpu) as u64);
             break;
         }
         n *= 2;

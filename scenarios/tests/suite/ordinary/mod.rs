@@ -18,7 +18,6 @@ use crate::support::{assert_says, ms};
 use reloop::Reactor;
 use reloop_sim::{Mode, Outcome, Sim};
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 const LONG: Duration = Duration::from_secs(10);
@@ -40,17 +39,12 @@ fn outcomes<F>(
 where
     F: Future<Output: Outcome> + 'static,
 {
-    let seen = Arc::new(Mutex::new(BTreeSet::new()));
-    let words = seen.clone();
     let noting = move |reactor| {
-        let (running, words) = (scenario(reactor), words.clone());
-        async move {
-            let word = running.await.into_outcome()?;
-            words.lock().unwrap().insert(word.clone());
-            Ok::<_, String>(word)
-        }
+        let running = scenario(reactor);
+        async move { running.await.into_outcome().map(|word| reloop::probe::note("word", word)) }
     };
     let sim = sim.jobs(1);
-    assert_eq!(sim.run(noting.clone()).digest(), sim.run(noting).digest());
-    seen.lock().unwrap().clone()
+    let report = sim.run(noting);
+    assert_eq!(report.digest(), sim.run(noting).digest());
+    report.summary().noted("word").into_iter().map(String::from).collect()
 }

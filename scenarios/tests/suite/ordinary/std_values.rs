@@ -83,3 +83,20 @@ fn a_thread_outside_keeps_the_real_clock_and_real_randomness() {
         assert_eq!(ids.len(), 20);
     });
 }
+
+/// Seeds share an OS thread for as long as none of them can tell.
+#[test]
+fn seeds_that_only_now_and_then_use_thread_locals_still_get_fresh_ones() {
+    std::thread_local!(static USES: std::cell::Cell<u32> = const { std::cell::Cell::new(0) });
+    let scenario = async |_| match reloop::chance::below(40) {
+        0 => HashSet::<char>::from_iter('a'..='z').into_iter().collect(),
+        1 => USES.replace(USES.get() + 1).to_string(),
+        _ => String::new(),
+    };
+    let sim = sim().mode(reloop_sim::Mode::Coroutines);
+    let in_a_sweep = outcomes(sim.clone().seeds(300), scenario);
+    let alone = (0..300).map(|seed| sim.clone().seed_range(seed..seed + 1).try_run(scenario));
+    let words = alone.map(|report| report.unwrap().summary().to_string()).collect::<String>();
+    assert!(in_a_sweep.len() > 3 && !in_a_sweep.contains("1"), "{in_a_sweep:?}");
+    assert!(in_a_sweep.iter().all(|word| words.contains(word)), "{in_a_sweep:?}");
+}
