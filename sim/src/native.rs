@@ -104,13 +104,6 @@ impl Recorder {
     pub(crate) fn on_panic(&self, cause: Option<Cause>) {
         cause.into_iter().for_each(|cause| self.settle(Err(cause)));
     }
-
-    /// From the panic hook, when returning would abort the process.
-    pub(crate) fn abandon_thread(&self) -> ! {
-        loop {
-            std::thread::park();
-        }
-    }
 }
 
 impl Platform for Recorder {

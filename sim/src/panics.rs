@@ -2,7 +2,7 @@
 //! that belong to no run.
 
 use crate::config::Config;
-use crate::engine::here;
+use crate::engine::{here, os_threads};
 use crate::failure::{self, Cause, FailureKind};
 use crate::{capture, native};
 use std::panic::{self, PanicHookInfo};
@@ -15,26 +15,31 @@ pub(crate) fn install_hook() {
         panic::set_hook(Box::new(move |info| {
             let _captures = capture::off();
             let simulated = here::with(|world| {
-                let is_known = world.on_panic(cause(info, &world.plan.config, world.plan.explain));
-                if is_known && would_abort(info) {
-                    world.abandon_thread();
-                }
-                is_known
+                world.on_panic(cause(info, &world.plan.config, world.plan.explain))
             });
             let is_known = simulated.or_else(|| {
                 native::with_recorder(|recorder| {
                     recorder.on_panic(cause(info, &recorder.config, true));
-                    if would_abort(info) {
-                        recorder.abandon_thread();
-                    }
                     true
                 })
             });
             if is_known != Some(true) {
                 previous(info);
+            } else if would_abort(info) && capture::AVAILABLE {
+                // Not from here: std holds a lock round the hook, which libtest needs at its end.
+                capture::instead_of_abort(abandon_thread);
+            } else if would_abort(info) {
+                here::with(|world| world.print_failure());
+                previous(info);
             }
         }));
     });
+}
+
+fn abandon_thread() -> ! {
+    let _captures = capture::off();
+    here::with(|world| world.abandon_thread());
+    os_threads::sleep_for_ever()
 }
 
 fn message<'a>(info: &'a PanicHookInfo) -> &'a str {

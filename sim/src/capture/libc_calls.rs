@@ -6,7 +6,7 @@
 
 #![expect(unsafe_code, reason = "defines and calls C functions")]
 
-use super::{ON, Word, effects, word};
+use super::{INSTEAD_OF_ABORT, ON, Word, effects, word};
 use libc::{c_char, c_int, c_long, c_uint, c_void, clockid_t, pthread_t, timespec};
 use std::hint::black_box;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
@@ -49,6 +49,7 @@ pub(super) fn keep_linked() {
         pthread_join as _,
         socket as _,
         getaddrinfo as _,
+        abort as _,
     ]);
 }
 
@@ -273,4 +274,12 @@ unsafe extern "C" fn getaddrinfo(
         return libc::EAI_FAIL;
     }
     real!(getaddrinfo(host, service, hints, found) as unsafe extern "C" fn(_, _, _, _) -> c_int)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn abort() -> ! {
+    if let Some(end) = INSTEAD_OF_ABORT.take() {
+        end();
+    }
+    real!(abort() as unsafe extern "C" fn() -> !)
 }

@@ -23,6 +23,12 @@ pub(crate) const AVAILABLE: bool =
 thread_local! {
     // No destructor and no lazy start, so that it can be read at any point of a thread's life.
     static ON: Cell<bool> = const { Cell::new(false) };
+    static INSTEAD_OF_ABORT: Cell<Option<fn() -> !>> = const { Cell::new(None) };
+}
+
+/// The calling thread is about to abort the process, and is to call `end` instead.
+pub(crate) fn instead_of_abort(end: fn() -> !) {
+    INSTEAD_OF_ABORT.set(Some(end));
 }
 
 /// Puts the flag back when dropped.

@@ -82,7 +82,7 @@ pub(crate) fn live(world: &Arc<World>, me: ThreadId, body: impl FnOnce()) {
     }
 }
 
-pub(super) fn sleep_for_ever() -> ! {
+pub(crate) fn sleep_for_ever() -> ! {
     loop {
         thread::sleep(Duration::MAX);
     }

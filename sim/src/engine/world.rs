@@ -319,7 +319,15 @@ impl World {
         true
     }
 
-    /// From the panic hook, when returning would abort the process.
+    /// All that can be said of a run when the process is about to abort.
+    pub(crate) fn print_failure(&self) {
+        if let Some(Err(cause)) = &self.lock().verdict {
+            let text = format!("reloop: seed {} failed: {cause}", self.plan.seed);
+            _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());
+        }
+    }
+
+    /// For a thread whose panic would abort the process.
     pub(crate) fn abandon_thread(&self) -> ! {
         here::leave();
         let mut state = self.lock();
@@ -330,7 +338,7 @@ impl World {
                 state.thread(me).status = Status::Done;
                 os_threads::pass_turn(self, state, Next::Stop);
             }
-            // No other coroutine can unwind on an OS thread that is inside the hook.
+            // No other coroutine can unwind on an OS thread that is in the midst of a panic.
             None => {
                 state.signs.leaked += state.unfinished().count().max(1);
                 drop(state);

@@ -47,6 +47,7 @@ fn in_a_destructor() {
     });
 }
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[test]
 fn in_a_destructor_during_another_panic() {
     assert_reported(|reactor| {
@@ -57,6 +58,25 @@ fn in_a_destructor_during_another_panic() {
     });
 }
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[test]
+fn the_process_still_ends_after_a_panic_during_another() {
+    let mut test =
+        crate::support::this_binary("ordinary::panics::in_a_destructor_during_another_panic");
+    let mut child = test
+        .stdout(std::process::Stdio::null())
+        .stderr(std::process::Stdio::null())
+        .spawn()
+        .unwrap();
+    let ended = (0..6_000).any(|_| {
+        std::thread::sleep(ms(10));
+        child.try_wait().unwrap().is_some()
+    });
+    _ = child.kill();
+    assert!(child.wait().unwrap().success() && ended);
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[test]
 fn with_a_destructor_that_panics_at_teardown() {
     assert_reported(|reactor| {
