@@ -31,4 +31,8 @@ mod docs {
     mod runtime {}
     #[doc = include_str!("../../docs/stand-ins.md")]
     mod stand_ins {}
+    #[doc = include_str!("../../docs/snapshots.md")]
+    mod snapshots {}
+    #[doc = include_str!("../../docs/testing.md")]
+    mod testing {}
 }
