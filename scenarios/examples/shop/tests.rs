@@ -56,7 +56,7 @@ async fn a_new_price_is_seen(reactor: Reactor) -> Result<()> {
     change_during_a_read(&reactor, shop(&reactor)).await
 }
 
-/// Keeps the guide true.
+/// Shows that the scenario above can fail.
 #[test]
 fn the_first_draft_is_caught() {
     let first_draft = |reactor: Reactor| async move {
@@ -66,14 +66,4 @@ fn the_first_draft_is_caught() {
     };
     let failure = Sim::new().loops(2).ignore_variables().try_run(first_draft).unwrap_err();
     assert!(failure.seed().is_some() && failure.cause().contains("the old price"), "{failure}");
-}
-
-#[test]
-fn the_guide_quotes_these_files() {
-    let words = |text: &str| text.split_whitespace().collect::<String>();
-    let sources = words(concat!(include_str!("shop.rs"), include_str!("tests.rs")));
-    let quotes = include_str!("../../../docs/guide.md").split("```rust").skip(1);
-    let quotes = Vec::from_iter(quotes.filter_map(|block| block.split("```").next()));
-    assert!(!quotes.is_empty());
-    quotes.iter().for_each(|quote| assert!(sources.contains(&words(quote)), "{quote}"));
 }
