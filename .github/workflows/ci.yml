@@ -23,6 +23,15 @@ jobs:
           name: failures
           path: target/reloop
 
+  # The oldest Rust that Cargo.toml claims, and a system with no libc captures.
+  portable:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.88 --profile minimal --target x86_64-apple-darwin
+      - run: cargo +1.88 check --workspace --all-targets --locked
+      - run: cargo +1.88 check --workspace --locked --target x86_64-apple-darwin
+
   # More seeds than `check` has time for, split over four machines.
   sweep:
     if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'

@@ -22,6 +22,10 @@ use std::task::Waker;
 
 /// Why a thread is not ready.
 #[derive(Clone, Copy)]
+#[cfg_attr(
+    not(all(feature = "capture", target_os = "linux", target_env = "gnu")),
+    expect(dead_code, reason = "only the captures see a wait inside std")
+)]
 pub(crate) enum Blocked {
     Parked(Wait),
     StdSleep,
