@@ -7,8 +7,23 @@
 //! ```
 //! use reloop_model::{Trace, check};
 //!
-//! let trace = Trace::default();
-//! assert!(check(&trace).is_ok());
+//! // A failing test leaves such a file, as `trace.json`.
+//! let trace: Trace = serde_json::from_str(r#"{
+//!     "format": 1,
+//!     "threads": [
+//!         {"name": "outside", "kind": "other"},
+//!         {"name": "event-loop-0", "kind": "event-loop"},
+//!         {"name": "worker-0", "kind": "worker"}
+//!     ],
+//!     "events": [
+//!         {"at": 0, "thread": 1, "event": "connection-opened", "connection": 7, "event_loop": 1},
+//!         {"at": 5, "thread": 2, "event": "connection-used", "connection": 7}
+//!     ]
+//! }"#)?;
+//! let violation = check(&trace).unwrap_err();
+//! assert_eq!(violation.rule, "connection-affinity");
+//! assert_eq!(violation.message, "connection #7 lives on event-loop-0, but worker-0 used it");
+//! # Ok::<(), serde_json::Error>(())
 //! ```
 
 #![forbid(unsafe_code)]

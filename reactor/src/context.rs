@@ -101,16 +101,19 @@ impl Context {
     }
 
     /// The root of a duplicate, or a root itself.
+    #[must_use]
     pub fn root(&self) -> Self {
         Self::with_root(self.0.root.id, self.0.root.clone())
     }
 
     /// A new duplicate of this context's root, with no locals.
+    #[must_use]
     pub fn duplicate(&self) -> Self {
         Self::with_root(self.env().next_id(), self.0.root.clone())
     }
 
     /// This context if it is a duplicate, else a new duplicate of it.
+    #[must_use]
     pub fn to_duplicate(&self) -> Self {
         if self.is_duplicate() { self.clone() } else { self.duplicate() }
     }

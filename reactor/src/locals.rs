@@ -146,6 +146,7 @@ impl Context {
     /// A new duplicate that starts with a copy of this context's locals. Later changes to either
     /// do not reach the other.
     #[track_caller]
+    #[must_use]
     pub fn duplicate_with_locals(&self) -> Self {
         self.locals().object.touch(Access::Read, Location::caller());
         let copy = self.duplicate();

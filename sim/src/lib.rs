@@ -21,6 +21,10 @@
 //! let report = Sim::new().native(false).run(two_queries);
 //! assert_eq!(report.summary().peak("query"), Some(1));
 //! ```
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `capture` | on | On Linux with glibc: std's clocks, sleeps, locks, threads and randomness follow the seed |
 
 mod capture;
 mod config;
