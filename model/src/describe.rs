@@ -173,17 +173,18 @@ fn local(op: LocalOp, key: &str, context: Option<ContextRef>, outcome: LocalOutc
 
 fn step(access: Access, object: u32) -> String {
     let verb = match access {
-        Access::Read => "reads",
-        Access::Write => "writes",
-        Access::Lock => "locks",
-        Access::LockShared => "read-locks",
-        Access::TryLock | Access::TryLockShared => "tries to lock",
-        Access::Unlock => "unlocks",
-        Access::Post => "posts to",
-        Access::Dispatch => "takes work from",
+        Access::Read | Access::Write if object == 0 => return "passes a switch point".into(),
+        Access::Read => "reads object",
+        Access::Write => "writes object",
+        Access::Lock => "takes lock",
+        Access::LockShared => "shares lock",
+        Access::TryLock | Access::TryLockShared => "tries lock",
+        Access::Unlock => "releases lock",
+        Access::Post => "posts to object",
+        Access::Dispatch => "takes work from object",
         Access::Yield => return "yields".into(),
         Access::Start => return "starts".into(),
         Access::Resume => return "resumes".into(),
     };
-    format!("{verb} object {object}")
+    format!("{verb} {object}")
 }

@@ -66,6 +66,7 @@ fn cause(info: &PanicHookInfo, config: &Config, with_stack: bool) -> Option<Caus
     let site = info.location().map_or("?".into(), |at| format!("{}:{}", at.file(), at.line()));
     let mut cause = Cause::new(FailureKind::Panic, format!("a panic at {site}"));
     cause.signature = format!("a panic in {}", site.rsplit(['/', '\\']).next().unwrap_or_default());
+    cause.mark_panic(&site);
     cause.details.extend(message.lines().map(String::from));
     let context = reloop::Context::current().map(|context| format!("{context:?}"));
     let thread = reloop::thread::current();

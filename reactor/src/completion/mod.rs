@@ -109,6 +109,7 @@ impl<T> Promise<T> {
 impl<T> Drop for Writer<T> {
     fn drop(&mut self) {
         if !self.0.slot.is_filled() {
+            self.0.object.change_quietly();
             _ = self.0.slot.fill(Err(self.0.purpose.if_dropped.clone()));
         }
     }

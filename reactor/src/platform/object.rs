@@ -28,6 +28,13 @@ impl Object {
         }
     }
 
+    /// A change to this object in a destructor, which is no place to switch. The exhaustive search
+    /// must still know that its order matters.
+    #[track_caller]
+    pub(crate) fn change_quietly(&self) {
+        self.touch(Access::Unlock, std::panic::Location::caller());
+    }
+
     /// A switch point before `access` to this object.
     #[inline]
     pub(crate) fn touch(&self, access: Access, site: Site) -> bool {

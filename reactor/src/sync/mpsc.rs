@@ -222,6 +222,7 @@ impl<T> Clone for SyncSender<T> {
 
 impl<T> Drop for SyncSender<T> {
     fn drop(&mut self) {
+        self.0.object.change_quietly();
         let mut state = self.0.state.lock();
         state.senders -= 1;
         if state.senders == 0 {
@@ -232,6 +233,7 @@ impl<T> Drop for SyncSender<T> {
 
 impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
+        self.0.object.change_quietly();
         let mut state = self.0.state.lock();
         state.receiver_gone = true;
         let _unread = std::mem::take(&mut state.queue);

@@ -3,8 +3,9 @@
 use crate::recording::Recording;
 use crate::search::script::Move;
 use crate::search::{CLOCK, Candidate, Op, View};
-use reloop_model::{Kind, ThreadId, ThreadKind};
-use rustc_hash::FxHashMap;
+use reloop_model::{Access, Kind, ThreadId, ThreadKind};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::panic::Location;
 
 #[derive(Default)]
 pub(super) struct Explanation {
@@ -13,6 +14,8 @@ pub(super) struct Explanation {
     pub(super) turns: Vec<Candidate>,
     /// The virtual thread that each carrier was running at its last switch point.
     actors: FxHashMap<ThreadId, ThreadId>,
+    /// The reactor's own writes for a piece of work bear the place that handed the work out.
+    post_sites: FxHashSet<&'static Location<'static>>,
 }
 
 impl Explanation {
@@ -49,8 +52,13 @@ impl Explanation {
         self.stepped(pick.thread, pick.op, now, to);
     }
 
-    pub(super) fn stepped(&self, thread: ThreadId, op: Op, now: u64, to: &mut Recording) {
+    pub(super) fn stepped(&mut self, thread: ThreadId, op: Op, now: u64, to: &mut Recording) {
         let Op { access, object, site } = op;
-        to.push(now, self.actor(thread), Kind::Stepped { access, object, site: site.into() });
+        if access == Access::Post {
+            self.post_sites.insert(site);
+        }
+        if access != Access::Write || !self.post_sites.contains(site) {
+            to.push(now, self.actor(thread), Kind::Stepped { access, object, site: site.into() });
+        }
     }
 }

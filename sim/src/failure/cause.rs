@@ -1,7 +1,8 @@
 //! Why one run failed.
 
+use super::source::user_place;
 use super::timeline;
-use reloop_model::{Kind, Limits, Trace, Violation};
+use reloop_model::{Kind, Limits, ThreadId, Trace, Violation};
 use std::collections::BTreeSet;
 use std::time::Duration;
 use std::{fmt, io};
@@ -50,6 +51,16 @@ pub(crate) struct Cause {
     pub(crate) rule: Option<&'static str>,
     /// The index of the event at fault, if that is not the last.
     pub(crate) event: Option<usize>,
+    pub(crate) marks: Vec<Mark>,
+}
+
+/// A last row for the timeline, which states a failure that is no event of the trace.
+#[derive(Clone, Debug)]
+pub(crate) struct Mark {
+    /// `None` for the thread that ran last.
+    pub(crate) thread: Option<ThreadId>,
+    pub(crate) text: &'static str,
+    pub(crate) site: Option<String>,
 }
 
 impl Cause {
@@ -57,8 +68,8 @@ impl Cause {
         let headline = headline.into();
         // Ids and counts change as a schedule shrinks.
         let signature = headline.chars().filter(|c| !c.is_ascii_digit()).collect();
-        let (details, places) = Default::default();
-        Self { kind, headline, details, signature, places, rule: None, event: None }
+        let (details, places, marks) = Default::default();
+        Self { kind, headline, details, signature, places, rule: None, event: None, marks }
     }
 
     pub(crate) fn with(mut self, details: impl IntoIterator<Item: Into<String>>) -> Self {
@@ -72,7 +83,14 @@ impl Cause {
         // An error may quote a path, which must not reach the digest.
         cause.signature =
             cause.signature.split(' ').filter(|word| !word.contains(".rs:")).collect();
+        cause.marks.push(Mark { thread: None, text: "returns the ERROR", site: None });
         cause
+    }
+
+    /// Marks the calling thread as the one that panics at `site`.
+    pub(crate) fn mark_panic(&mut self, site: &str) {
+        let thread = Some(reloop::platform::current_thread());
+        self.marks.push(Mark { thread, text: "PANICS", site: user_place(site) });
     }
 
     pub(crate) fn out_of_threads(error: &io::Error) -> Self {

@@ -1,8 +1,15 @@
 //! The files that a failure leaves for CI to upload.
 
-use super::{Failure, timeline};
+use super::diagram::Diagram;
+use super::page::Page;
+use super::perfetto::perfetto;
+use super::{Failure, story, timeline};
 use std::path::PathBuf;
 use std::{env, fs, io};
+
+/// The last rows that each picture shows, so that it opens at once. The other files are whole.
+const PAGE_ROWS: usize = 2_000;
+const PERFETTO_ROWS: usize = 20_000;
 
 /// `reloop` in the target directory that holds the running program.
 pub(crate) fn output_directory() -> PathBuf {
@@ -12,13 +19,20 @@ pub(crate) fn output_directory() -> PathBuf {
 }
 
 impl Failure {
-    /// Writes the report and the trace under `target/reloop`, and returns their directory.
+    /// Writes `report.txt`, `timeline.txt`, `timeline.html`, `trace.json` and `perfetto.json` under
+    /// `target/reloop`, and returns their directory.
     pub fn write_files(&self) -> io::Result<PathBuf> {
         let directory = output_directory().join(crate::harness::file_name(&self.0.name));
         fs::create_dir_all(&directory)?;
         fs::write(directory.join("report.txt"), self.to_string())?;
         fs::write(directory.join("timeline.txt"), timeline::whole(self.trace(), true))?;
         fs::write(directory.join("trace.json"), serde_json::to_vec(self.trace())?)?;
+
+        let rows = story::folded(self.trace(), &story::rows(self.trace(), Some(&self.0.cause)));
+        fs::write(directory.join("timeline.html"), Page::new(self, &rows, PAGE_ROWS).to_string())?;
+        let rows = &rows[rows.len().saturating_sub(PERFETTO_ROWS)..];
+        let events = perfetto(&self.0.name, self.trace(), rows, &Diagram::of(self.trace(), rows));
+        fs::write(directory.join("perfetto.json"), events.to_string())?;
         Ok(directory)
     }
 }

@@ -1,12 +1,14 @@
 //! Who waits for what, and who holds it.
 
-use super::source::is_reloop_source;
+use super::cause::Mark;
+use super::source::user_place;
+use super::timeline::time;
+use super::unfinished::{Reason, Unfinished};
 use super::{Cause, FailureKind};
 use crate::engine::Blocked;
 use reloop::platform::Wait;
-use reloop_model::{Id, Kind, Site, ThreadId, ThreadKind, Trace};
+use reloop_model::{Kind, Site, ThreadId, ThreadKind, Trace};
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
 use std::panic::Location;
 
 /// The waits that a report lists.
@@ -24,254 +26,181 @@ pub(crate) enum Stuck {
     Busy(&'static Location<'static>),
 }
 
-/// What the trace says about the work and the waits that had not ended.
-#[derive(Default)]
-struct Unfinished<'a> {
-    tasks: BTreeMap<Id, Task<'a>>,
-    pools: BTreeMap<Id, (&'a str, usize)>,
-    awaits: Vec<Await<'a>>,
-}
-
-struct Task<'a> {
-    /// The root whose ordered queue it is in.
-    queue: Option<Id>,
-    pool: Id,
-    site: &'a Site,
-    thread: Option<ThreadId>,
-}
-
-struct Await<'a> {
-    thread: ThreadId,
-    completion: Id,
-    what: &'a str,
-    origin: &'a Site,
-    site: &'a Site,
-}
-
 /// One line of the report.
 struct Waiter {
-    /// `None` for a task, which does not hold its thread.
-    thread: Option<ThreadId>,
-    text: String,
-    /// It cannot go on until one of these does.
-    holders: Vec<ThreadId>,
+    thread: ThreadId,
+    /// If so, it leaves its thread free.
+    is_task: bool,
+    verb: &'static str,
+    place: Option<String>,
+    /// What it waits for. It cannot go on until one of the holders does.
+    reason: Reason,
 }
 
-fn at(site: impl Display) -> String {
-    Some(site.to_string())
-        .filter(|site| !is_reloop_source(site))
-        .map_or(String::new(), |s| format!(" at {s}"))
-}
-
-impl<'a> Unfinished<'a> {
-    fn of(trace: &'a Trace) -> Self {
-        let mut left = Self::default();
-        for event in &trace.events {
-            let thread = event.thread;
-            match &event.kind {
-                Kind::PoolCreated { pool, name, size } => {
-                    _ = left.pools.insert(*pool, (name, *size))
-                }
-                Kind::Submitted { task, context, pool, ordered, site } => {
-                    let queue = ordered.then_some(context.root);
-                    left.tasks.insert(*task, Task { queue, pool: *pool, site, thread: None });
-                }
-                Kind::Started { task, .. } => {
-                    left.tasks.entry(*task).and_modify(|task| task.thread = Some(thread));
-                }
-                Kind::Finished { task } | Kind::Discarded { task } => _ = left.tasks.remove(task),
-                Kind::Awaits { completion, what, origin, site } => {
-                    left.awaits.push(Await { thread, completion: *completion, what, origin, site });
-                }
-                Kind::Frozen { for_good: true } => left.awaits.retain(|wait| wait.thread != thread),
-                Kind::AwaitEnded { completion } => {
-                    let waits =
-                        left.awaits.iter().enumerate().filter(|(_, w)| w.completion == *completion);
-                    let ended = waits.max_by_key(|(_, wait)| wait.thread == thread).map(|(i, _)| i);
-                    ended.map(|index| left.awaits.remove(index));
-                }
-                _ => {}
-            }
-        }
-        left
-    }
-
-    /// What is awaited, what holds that up, and the threads that do.
-    fn explain(&self, trace: &Trace, wait: &Await) -> (String, Vec<ThreadId>) {
-        let name = |thread: ThreadId| &trace.thread(thread).name;
-        let Await { completion, what, origin, site, .. } = wait;
-        let text = format!("{} for the {what} {completion}", at(site));
-        let Some(task) = self.tasks.get(completion) else {
-            let state = if *what == "task" { "has not finished" } else { "nobody has completed" };
-            return (
-                format!("{text}, made{}, which {state}", at(origin)).replace(", made,", ","),
-                Vec::new(),
-            );
-        };
-        if let Some(thread) = task.thread {
-            return (format!("{text}, which is running on {}", name(thread)), vec![thread]);
-        }
-        let mut running =
-            self.tasks.iter().filter_map(|(id, other)| Some((id, other, other.thread?)));
-        let same_queue = |other: &Task| task.queue.is_some() && other.queue == task.queue;
-        if let Some((id, ahead, thread)) = running.clone().find(|(_, other, _)| same_queue(other)) {
-            let queue = format!("its root's ordered queue, held by task {id} on {}", name(thread));
-            return (
-                format!("{text}, which waits in {queue} (submitted{})", at(ahead.site)),
-                vec![thread],
-            );
-        }
-        let first_in_queue = self.tasks.values().find(|other| same_queue(other)).unwrap_or(task);
-        let holders: Vec<_> =
-            running.by_ref().filter(|r| r.1.pool == first_in_queue.pool).map(|r| r.2).collect();
-        match self.pools.get(&first_in_queue.pool).filter(|(_, size)| *size == holders.len()) {
-            Some((pool, _)) => {
-                let names: Vec<_> = holders.iter().map(|holder| name(*holder).as_str()).collect();
-                let slots = format!("a slot in pool {pool:?}, all held by {}", names.join(", "));
-                (format!("{text}, which waits for {slots}"), holders)
-            }
-            None => (format!("{text}, which has not started"), Vec::new()),
-        }
+impl Waiter {
+    fn line(&self, trace: &Trace) -> String {
+        let who = if self.is_task { "a task on " } else { "" };
+        let place = self.place.as_ref().map_or(String::new(), |place| format!(" at {place}"));
+        let link = if self.reason.0.is_empty() { "" } else { " for " };
+        let name = &trace.thread(self.thread).name;
+        format!("{who}{name} {}{place}{link}{}", self.verb, self.reason.0)
     }
 }
 
-fn waiters(trace: &Trace, stuck: &[(ThreadId, Stuck)]) -> Vec<Waiter> {
-    let name = |thread: ThreadId| &trace.thread(thread).name;
-    let mut left = Unfinished::of(trace);
-    let mut waiters = Vec::new();
-    for (thread, state) in stuck {
-        let (text, holders) = match state {
-            Stuck::Lock { object, site, holders } => {
-                let held =
-                    holders.iter().map(|(by, site)| format!("{} (taken{})", name(*by), at(site)));
-                let held = held.collect::<Vec<_>>().join(", ");
-                let text = format!("waits{} for lock {object}, held by {held}", at(site));
-                (text, holders.iter().map(|(holder, _)| *holder).collect())
-            }
-            Stuck::Blocked(Blocked::Parked(Wait::Future(site))) => {
-                match left.awaits.iter().rposition(|wait| wait.thread == *thread) {
-                    // The harness's own wait for the body tells nothing.
-                    _ if name(*thread) == "main" && at(site).is_empty() => {
-                        left.awaits.retain(|wait| wait.thread != *thread);
-                        continue;
-                    }
-                    Some(index) => {
-                        let wait = left.awaits.remove(index);
-                        let (text, holders) = left.explain(trace, &wait);
-                        (format!("blocks{text}"), holders)
-                    }
-                    None => (format!("blocks{} for a future", at(site)), Vec::new()),
+/// `None` for the harness's own wait for the body, which tells nothing.
+fn blocked(left: &mut Unfinished, thread: ThreadId, state: &Stuck) -> Option<Waiter> {
+    let unheld = |what: &str| (what.to_owned(), Vec::new());
+    let to_end = |other: &ThreadId| (format!("{} to end", left.name(*other)), vec![*other]);
+    let (verb, site, reason) = match state {
+        Stuck::Lock { object, site, holders } => {
+            let holders = Vec::from_iter(holders.iter().map(|(by, site)| (*by, Site::from(*site))));
+            ("waits", Some(site), left.explain_lock(*object, &holders))
+        }
+        Stuck::Busy(site) => ("is running", Some(site), unheld("")),
+        Stuck::Blocked(why) => match why {
+            Blocked::Parked(Wait::Future(site)) => {
+                let wait = left.awaits.iter().rposition(|wait| wait.thread == thread);
+                let wait = wait.map(|index| left.awaits.remove(index));
+                if left.name(thread) == "main" && user_place(site).is_none() {
+                    return None;
                 }
+                ("blocks", Some(site), wait.map_or(unheld("a future"), |wait| left.explain(&wait)))
             }
-            Stuck::Blocked(Blocked::Parked(Wait::Join(other, site))) => {
-                (format!("waits{} for {} to end", at(site), name(*other)), vec![*other])
+            Blocked::Parked(Wait::Join(other, site)) => ("waits", Some(site), to_end(other)),
+            Blocked::StdJoin(other) => ("waits", None, to_end(other)),
+            Blocked::Parked(Wait::Sleep(site)) => ("sleeps", Some(site), unheld("")),
+            Blocked::Parked(Wait::For(what, site)) => ("waits", Some(site), unheld(what)),
+            Blocked::StdYield => ("spins on `std::thread::yield_now`", None, unheld("")),
+            Blocked::StdSleep => ("sleeps in `std::thread::sleep`", None, unheld("")),
+            _ => {
+                let verb = "waits inside std or another crate (with `reloop::sync` this would say for what)";
+                (verb, None, unheld(""))
             }
-            Stuck::Blocked(Blocked::StdJoin(other)) => {
-                (format!("waits for {} to end", name(*other)), vec![*other])
-            }
-            Stuck::Blocked(why) => (without_holder(*why), Vec::new()),
-            Stuck::Busy(site) => (format!("is running{}", at(site)), Vec::new()),
-        };
-        waiters.push(Waiter {
-            thread: Some(*thread),
-            text: format!("{} {text}", name(*thread)),
-            holders,
-        });
+        },
+    };
+    let place = site.and_then(|site| user_place(Site::from(*site)));
+    Some(Waiter { thread, is_task: false, verb, place, reason })
+}
+
+/// The waits after the first `events` of the trace.
+fn waiters(trace: &Trace, events: usize, stuck: &[(ThreadId, Stuck)]) -> Vec<Waiter> {
+    let mut left = Unfinished::of(trace, events);
+    let mut waiters =
+        Vec::from_iter(stuck.iter().filter_map(|(id, state)| blocked(&mut left, *id, state)));
+    for wait in left.awaits.iter().filter(|wait| wait.place().is_some()) {
+        let (thread, place, reason) = (wait.thread, wait.place(), left.explain(wait));
+        let is_task = !matches!(trace.thread(thread).kind, ThreadKind::Virtual | ThreadKind::Other);
+        waiters.push(Waiter { thread, is_task, verb: "waits", place, reason });
     }
-    for wait in
-        left.awaits.iter().filter(|wait| !at(wait.site).is_empty() || !at(wait.origin).is_empty())
-    {
-        let (text, holders) = left.explain(trace, wait);
-        let thread = Some(wait.thread).filter(|id| trace.thread(*id).kind == ThreadKind::Virtual);
-        let who = if thread.is_some() { "" } else { "a task on " };
-        waiters.push(Waiter {
-            thread,
-            text: format!("{who}{} waits{text}", name(wait.thread)),
-            holders,
-        });
+    for (&thread, (what, site)) in &left.suspended {
+        if !left.awaits.iter().any(|wait| wait.thread == thread) {
+            let (place, reason) = (user_place(site), left.explain_suspension(thread, what));
+            waiters.push(Waiter { thread, is_task: false, verb: "waits", place, reason });
+        }
     }
     waiters
 }
 
-fn without_holder(why: Blocked) -> String {
-    match why {
-        Blocked::Parked(Wait::Sleep(site)) => format!("sleeps{}", at(site)),
-        Blocked::Parked(Wait::For(what, site)) => format!("waits{} for {what}", at(site)),
-        Blocked::StdSleep => "sleeps in `std::thread::sleep`".into(),
-        Blocked::StdYield => "spins on `std::thread::yield_now`".into(),
-        _ => {
-            "waits inside std or another crate (with `reloop::sync` this would say for what)".into()
-        }
-    }
-}
-
-/// A ring of threads of which each waits, for good, for the next.
-fn cycle(trace: &Trace, waiters: &[Waiter]) -> Option<String> {
-    let edges = waiters.iter().filter(|w| !w.holders.is_empty());
-    let mut edges: BTreeMap<_, _> = edges.filter_map(|w| Some((w.thread?, &w.holders))).collect();
+/// A ring of threads of which each waits, for good, for the next. Empty if there is none.
+fn cycle(waiters: &[Waiter]) -> Vec<ThreadId> {
+    let edges = waiters.iter().filter(|waiter| !waiter.is_task && !waiter.reason.1.is_empty());
+    let mut edges = BTreeMap::from_iter(edges.map(|waiter| (waiter.thread, &waiter.reason.1)));
     loop {
-        let stuck: BTreeSet<_> = edges.keys().copied().collect();
+        let stuck = BTreeSet::from_iter(edges.keys().copied());
         edges.retain(|_, holders| holders.iter().all(|holder| stuck.contains(holder)));
         if edges.len() == stuck.len() {
             break;
         }
     }
-    let mut path = vec![*edges.keys().next()?];
-    loop {
-        let last = path[path.len() - 1];
+    let mut path = Vec::from_iter(edges.keys().next().copied());
+    while let Some(&last) = path.last() {
         let next = edges[&last].iter().copied().find(|next| *next != last).unwrap_or(last);
-        let start = path.iter().position(|thread| *thread == next);
-        path.push(next);
-        if let Some(start) = start {
-            let names: Vec<_> =
-                path[start..].iter().map(|id| trace.thread(*id).name.as_str()).collect();
-            return Some(format!("the cycle: {}", names.join(" -> ")));
+        if let Some(start) = path.iter().position(|thread| *thread == next) {
+            return path.split_off(start);
         }
+        path.push(next);
     }
+    path
 }
 
-fn lines(trace: &Trace, mut waiters: Vec<Waiter>) -> Vec<String> {
-    let cycle = cycle(trace, &waiters);
-    // Those that others wait for come first, so that a long list loses only bystanders.
-    let holders: BTreeSet<_> = waiters.iter().flat_map(|w| w.holders.clone()).collect();
-    waiters.sort_by_key(|waiter| !waiter.thread.is_some_and(|thread| holders.contains(&thread)));
-    let hidden =
-        waiters.len().checked_sub(MOST_LINES + 1).map(|more| format!("and {} more", more + 1));
-    waiters
-        .into_iter()
-        .take(MOST_LINES)
-        .map(|waiter| waiter.text)
-        .chain(hidden)
-        .chain(cycle)
-        .collect()
+/// Adds the cycle and its waits, then the other waits, and marks those at the root of the hang.
+fn explained(mut cause: Cause, trace: &Trace, mut waiters: Vec<Waiter>) -> Cause {
+    let cycle = cycle(&waiters);
+    let holders = BTreeSet::from_iter(waiters.iter().flat_map(|waiter| waiter.reason.1.clone()));
+    let turn = |it: &Waiter| cycle.iter().position(|id| !it.is_task && *id == it.thread);
+    // So that a long list loses only bystanders.
+    waiters.sort_by_key(|it| {
+        (turn(it).unwrap_or(usize::MAX), it.is_task || !holders.contains(&it.thread))
+    });
+
+    let mut lines = Vec::from_iter(waiters.iter().take(MOST_LINES).map(|it| it.line(trace)));
+    lines.extend(
+        (waiters.len() > MOST_LINES).then(|| format!("and {} more", waiters.len() - MOST_LINES)),
+    );
+    if let Some(first) = cycle.first() {
+        let names = cycle.iter().chain([first]).map(|id| trace.thread(*id).name.as_str());
+        let line = format!("the cycle: {}", Vec::from_iter(names).join(" -> "));
+        lines.insert(cycle.len().min(lines.len()), line);
+    }
+    let is_root =
+        |it: &&Waiter| if cycle.is_empty() { it.reason.1.is_empty() } else { turn(it).is_some() };
+    cause.marks.extend(waiters.iter().filter(is_root).take(MOST_LINES / 2).map(|it| {
+        let text = if it.verb == "is running" { "is STILL RUNNING" } else { "is STUCK" };
+        Mark { thread: Some(it.thread), text, site: it.place.clone() }
+    }));
+    if !cycle.is_empty() {
+        cause.places = waiters.iter().filter(is_root).filter_map(|it| it.place.clone()).collect();
+    }
+    cause.with(lines)
 }
 
 pub(crate) fn deadlock(trace: &Trace, stuck: &[(ThreadId, Stuck)]) -> Cause {
-    let waiters = waiters(trace, stuck);
+    let waiters = waiters(trace, trace.events.len(), stuck);
     let unknown = "the body awaits a future that Reloop did not make, such as a tokio channel's";
     let hint = waiters.is_empty().then_some(unknown);
-    Cause::new(FailureKind::Deadlock, "a deadlock: no thread can run, and no timer is set")
-        .with(lines(trace, waiters))
-        .with(hint)
+    let headline = "a deadlock: no thread can run, and no timer is set";
+    explained(Cause::new(FailureKind::Deadlock, headline), trace, waiters).with(hint)
 }
 
 pub(crate) fn cycle_after_end(trace: &Trace, stuck: &[(ThreadId, Stuck)]) -> Option<Cause> {
     if stuck.is_empty() {
         return None;
     }
-    let waiters = waiters(trace, stuck);
-    cycle(trace, &waiters)?;
+    let waiters = waiters(trace, trace.events.len(), stuck);
     let headline = "a deadlock among threads that the body did not wait for";
-    Some(Cause::new(FailureKind::Deadlock, headline).with(lines(trace, waiters)))
+    let has_cycle = !cycle(&waiters).is_empty();
+    has_cycle.then(|| explained(Cause::new(FailureKind::Deadlock, headline), trace, waiters))
 }
 
 pub(crate) fn step_budget(limit: u64, trace: &Trace, stuck: &[(ThreadId, Stuck)]) -> Cause {
-    Cause::new(FailureKind::StepBudget, format!("the body had not ended after {limit} steps"))
-        .with(lines(trace, waiters(trace, stuck)))
-        .with(["A spin or a periodic timer can keep a hang busy. If the run is only long, raise `max_steps`."])
+    let headline = format!("the body had not ended after {limit} steps");
+    let advice = "A spin or a periodic timer can keep a hang busy. \
+                  If the run is only long, raise `max_steps`.";
+    let waiters = waiters(trace, trace.events.len(), stuck);
+    explained(Cause::new(FailureKind::StepBudget, headline), trace, waiters).with([advice])
+}
+
+fn waits_after(trace: &Trace, events: usize) -> Vec<String> {
+    explained(Cause::new(FailureKind::Deadlock, ""), trace, waiters(trace, events, &[])).details
 }
 
 /// For a native run, whose threads' states are unknown.
 pub(crate) fn open_waits(trace: &Trace) -> Vec<String> {
-    lines(trace, waiters(trace, &[]))
+    waits_after(trace, trace.events.len())
+}
+
+/// A wait for a reply never hangs for good, but ends in a timeout. If that is what the run failed
+/// with, this says what the hang was.
+pub(crate) fn behind_timeout(cause: &Cause, trace: &Trace) -> Vec<String> {
+    let is_timeout = |kind: &Kind| matches!(kind, Kind::RequestSettled { timed_out: true, .. });
+    let last = trace.events.iter().rposition(|event| is_timeout(&event.kind));
+    let Some(last) = last.filter(|_| cause.to_string().contains("for a reply from")) else {
+        return Vec::new();
+    };
+    // Requests that wait for each other time out together, and the first to do so breaks the ring.
+    let at = trace.events[last].at;
+    let first = trace.events.iter().position(|event| event.at == at && is_timeout(&event.kind));
+    let waits =
+        waits_after(trace, first.unwrap_or(last)).into_iter().map(|line| format!("  {line}"));
+    [format!("just before the timeout, at {}:", time(at))].into_iter().chain(waits).collect()
 }

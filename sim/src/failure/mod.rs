@@ -1,10 +1,15 @@
 //! A failed test, and the text that explains it.
 
 mod cause;
+mod diagram;
 mod files;
 pub(crate) mod hang;
+mod page;
+mod perfetto;
 mod source;
+mod story;
 pub(crate) mod timeline;
+mod unfinished;
 
 pub(crate) use cause::Cause;
 pub use cause::FailureKind;
@@ -128,13 +133,40 @@ impl Failure {
         &self.0.trace
     }
 
+    /// Which run failed, and what it took.
+    fn run(&self) -> Option<String> {
+        let run = match &self.0.origin {
+            Origin::NoRun => return None,
+            Origin::Seed { seed, tried } => {
+                format!("Seed {seed} ({} tried)", count(*tried, "seed"))
+            }
+            Origin::Schedule { tried } => format!("Schedule {tried} of the exhaustive search"),
+            Origin::Regression(file) => format!("The regression {file}"),
+            Origin::NearRegression(file) => {
+                format!("The regression {file} no longer fits the code.\nA schedule near it")
+            }
+            Origin::Native => "The native run, which has no seed and may not repeat".into(),
+        };
+        Some(match self.0.cost {
+            Some((before, after)) if before != after => format!("{run}, shrunk to {after}"),
+            Some((_, after)) => format!("{run}, with {after}"),
+            None => run,
+        })
+    }
+
     /// Writes its files, and returns the report with a line on where they are.
     pub fn with_files(&self) -> String {
         if self.0.trace.events.is_empty() {
             return self.to_string();
         }
         match self.write_files() {
-            Ok(directory) => format!("{self}\nThe whole trace is in {}\n", directory.display()),
+            Ok(directory) => {
+                let page = directory.join("timeline.html");
+                format!(
+                    "{self}\nThe whole timeline, with the traces beside it:\n    {}\n",
+                    page.display()
+                )
+            }
             Err(error) => format!("{self}\nIts files could not be written: {error}\n"),
         }
     }
@@ -151,31 +183,10 @@ impl fmt::Display for Cost {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Facts { name, cause, origin, trace, cost, replay, sweep, notes, .. } = &*self.0;
+        let Facts { name, cause, trace, replay, sweep, notes, .. } = &*self.0;
         writeln!(f, "`{name}` failed: {cause}")?;
-        let run = match origin {
-            Origin::NoRun => None,
-            Origin::Seed { seed, tried } => {
-                Some(format!("Seed {seed} ({} tried)", count(*tried, "seed")))
-            }
-            Origin::Schedule { tried } => {
-                Some(format!("Schedule {tried} of the exhaustive search"))
-            }
-            Origin::Regression(file) => Some(format!("The regression {file}")),
-            Origin::NearRegression(file) => {
-                Some(format!("The regression {file} no longer fits the code.\nA schedule near it"))
-            }
-            Origin::Native => Some("The native run, which has no seed and may not repeat".into()),
-        };
-        if let Some(run) = run {
-            match cost {
-                Some((before, after)) if before != after => {
-                    writeln!(f, "{run}, shrunk to {after}:")?
-                }
-                Some((_, after)) => writeln!(f, "{run}, with {after}:")?,
-                None => writeln!(f, "{run}:")?,
-            }
-            writeln!(f, "{}", timeline::ending(trace, cause, TIMELINE_LINES))?;
+        if let Some(run) = self.run() {
+            writeln!(f, "{run}:\n{}", timeline::ending(trace, cause, TIMELINE_LINES))?;
         }
         notes.iter().try_for_each(|note| writeln!(f, "{note}"))?;
         if let Some(replay) = replay {

@@ -1,75 +1,86 @@
 //! A trace as text, one event a line.
 
 use super::Cause;
-use super::source::is_reloop_source;
-use reloop_model::{Event, Kind, Trace};
+use super::source::{Sources, common_directory};
+use super::story::{Row, Tone, folded, rows, user_site};
+use crate::report::count;
+use reloop_model::{Event, Trace};
 use std::fmt::Write;
 
-/// The event's source line, unless that is inside Reloop.
-pub(crate) fn user_site(event: &Event) -> Option<String> {
-    event.site().map(ToString::to_string).filter(|site| !is_reloop_source(site))
-}
-
-/// Whether a reader wants this event. The reactor's own handlers and steps are noise.
-pub(crate) fn is_telling(event: &Event) -> bool {
-    let is_plumbing = matches!(
-        event.kind,
-        Kind::Posted { .. } | Kind::Entered { .. } | Kind::Awaits { .. } | Kind::Stepped { .. }
-    );
-    !event.is_routine() && (!is_plumbing || user_site(event).is_some())
-}
-
-fn time(event: &Event) -> String {
-    format!("{:.3} ms", event.at as f64 / 1e6)
+pub(super) fn time(at: u64) -> String {
+    format!("{:.3} ms", at as f64 / 1e6)
 }
 
 pub(crate) fn sentence(trace: &Trace, event: &Event) -> String {
     let site = user_site(event).map_or(String::new(), |site| format!(" ({site})"));
     let thread = &trace.thread(event.thread).name;
-    format!("at {}, {thread} {}{site}", time(event), trace.describe(event))
+    format!("at {}, {thread} {}{site}", time(event.at), trace.describe(event))
 }
 
-fn table(trace: &Trace, events: &[&Event], indent: &str, with_sites: bool) -> String {
-    let cells = |event: &&Event| {
-        [time(event), trace.thread(event.thread).name.clone(), trace.describe(event)]
+/// A cell longer than this pushes the rest of its own line along, and not every line.
+const WIDEST_COLUMN: usize = 48;
+
+/// Each row's time, thread and text, and then the two cells that `more` gives.
+fn table(trace: &Trace, rows: &[Row], more: impl FnMut(&Row) -> [String; 2]) -> Vec<String> {
+    let cells = rows.iter().zip(rows.iter().map(more)).map(|(row, [site, code])| {
+        [time(row.at), trace.thread(row.thread).name.clone(), row.text.clone(), site, code]
+    });
+    let cells = Vec::from_iter(cells);
+    let [times, threads, texts, sites] = [0, 1, 2, 3].map(|column| {
+        let widths = cells.iter().map(|row| row[column].chars().count());
+        widths.filter(|width| column != 2 || *width <= WIDEST_COLUMN).max().unwrap_or(0)
+    });
+    let line = |[time, thread, text, site, code]: [String; 5]| {
+        let line =
+            format!("{time:>times$}  {thread:threads$}  {text:texts$}  {site:sites$}  {code}");
+        line.trim_end().to_owned()
     };
-    let rows: Vec<_> = events.iter().map(cells).collect();
-    let [times, threads, texts] = [0, 1, 2]
-        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let mut table = String::new();
-    for ([time, thread, text], event) in rows.iter().zip(events) {
-        let site = user_site(event).filter(|_| with_sites).unwrap_or_default();
-        let line = format!("{indent}{time:>times$}  {thread:threads$}  {text:texts$}  {site}");
-        _ = writeln!(table, "{}", line.trim_end());
-    }
-    table
+    cells.into_iter().map(line).collect()
 }
 
 /// Every telling event.
 pub(crate) fn whole(trace: &Trace, with_sites: bool) -> String {
-    table(trace, &Vec::from_iter(trace.events.iter().filter(|e| is_telling(e))), "", with_sites)
+    let site = |row: &Row| [row.site.clone().filter(|_| with_sites).unwrap_or_default(), "".into()];
+    let lines = table(trace, &folded(trace, &rows(trace, None)), site);
+    lines.into_iter().map(|line| line + "\n").collect()
 }
 
-/// The last events before a failure, and the latest forced moves before those.
+/// The last rows before a failure, and before those the latest that were forced, with their code.
 pub(super) fn ending(trace: &Trace, cause: &Cause, lines: usize) -> String {
-    let end = cause.event.map_or(trace.events.len(), |index| index + 1);
-    let events = trace.events[..end].iter().enumerate();
-    let events = events.filter(|(index, event)| is_telling(event) || Some(*index) == cause.event);
-    let events: Vec<_> = events.map(|(_, event)| event).collect();
-    let (earlier, last) = events.split_at(events.len().saturating_sub(lines));
-    let is_forced = |event: &&Event| {
-        matches!(
-            event.kind,
-            Kind::Preempted { .. } | Kind::Stalled { .. } | Kind::Chose { .. } | Kind::Fault { .. }
-        )
-    };
-    let forced: Vec<_> = earlier.iter().copied().filter(is_forced).collect();
-    let shown = [&forced[forced.len().saturating_sub(lines / 3)..], last].concat();
-    let note = match events.len() - shown.len() {
-        0 => String::new(),
-        hidden => format!("    ({hidden} earlier events are left out)\n"),
-    };
-    note + &table(trace, &shown, "    ", true)
+    let all = folded(trace, &rows(trace, Some(cause)));
+    let tail = if all.len() <= lines + lines / 4 { 0 } else { all.len() - lines };
+    let forced = Vec::from_iter((0..tail).filter(|index| all[*index].tone == Tone::Forced));
+    let mut places = Vec::new();
+    for index in &forced[forced.len().saturating_sub(lines / 4)..] {
+        places.extend([index.saturating_sub(1), *index]);
+    }
+    places.extend(tail..all.len());
+    places.dedup();
+
+    let shown = Vec::from_iter(places.iter().map(|place| all[*place].clone()));
+    let directory = common_directory(shown.iter().filter_map(|row| row.site.as_deref()));
+    let mut sources = Sources::default();
+    let table = table(trace, &shown, |row| match &row.site {
+        Some(site) => [site[directory.len()..].into(), sources.quote(site)],
+        None => Default::default(),
+    });
+    let (mut text, mut next) = (String::new(), 0);
+    for (line, place) in table.iter().zip(places) {
+        if place > next {
+            _ = writeln!(text, "    ({} left out)", count(place - next, "event"));
+        }
+        let sign = match all[place].tone {
+            Tone::Plain => ' ',
+            Tone::Forced => '>',
+            Tone::Failing => '!',
+        };
+        _ = writeln!(text, "  {sign} {line}");
+        next = place + 1;
+    }
+    if !directory.is_empty() {
+        _ = writeln!(text, "    (files are in {directory})");
+    }
+    text
 }
 
 /// Where two runs of one seed part, in lines for a report. Each run has a name.

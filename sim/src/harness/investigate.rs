@@ -2,9 +2,13 @@
 
 use super::{Test, mode, repeat, shrink};
 use crate::engine::{self, Engine, Guide, Plan, Run};
-use crate::failure::{Cause, FailureKind, Origin};
+use crate::failure::{Cause, FailureKind, Origin, hang};
 use crate::search::script::Cost;
 use crate::{Failure, Mode};
+use reloop_model::{Kind, Trace};
+
+/// A spin leaves a million steps, which would make the failure's files too large to open.
+const EVENTS_WITH_STEPS: usize = 50_000;
 
 /// A run that failed, or did not repeat.
 pub(super) struct Finding {
@@ -43,6 +47,14 @@ impl Halt {
             Self::OnlyOnCoroutines(reason) => test.fails(Cause::new(FailureKind::Setup, reason)),
         }
     }
+}
+
+fn drop_early_steps(trace: &mut Trace) {
+    let mut left = trace.events.len();
+    trace.events.retain(|event| {
+        left -= 1;
+        left < EVENTS_WITH_STEPS || !matches!(event.kind, Kind::Stepped { .. })
+    });
 }
 
 impl Test<'_> {
@@ -90,9 +102,14 @@ impl Test<'_> {
         failure.into()
     }
 
-    fn describe(&self, plan: &Plan, run: Run, origin: Origin) -> Failure {
+    fn describe(&self, plan: &Plan, mut run: Run, origin: Origin) -> Failure {
         let cause = run.verdict.err().map(|cause| *cause);
         let cause = cause.unwrap_or_else(|| Cause::new(FailureKind::Setup, "the failure was lost"));
+        let waits = hang::behind_timeout(&cause, &run.trace);
+        let cause = cause.with(waits);
+        if cause.event.is_none() {
+            drop_early_steps(&mut run.trace);
+        }
         let has_digest = cause.kind != FailureKind::Stuck;
         let mut failure = Failure::new(&self.identity.name, cause, origin);
         let mode = match self.variables.mode {

@@ -51,7 +51,8 @@ impl Order {
 
     fn place(&self, candidate: &Candidate) -> Option<usize> {
         let (own, step) = (self.stretches.get(&candidate.thread)?, Stretch::through(candidate));
-        own.get(own.partition_point(|(last, _)| *last < step.last)).map(|(_, place)| *place)
+        let (last, place) = own.get(own.partition_point(|(last, _)| *last < step.last))?;
+        (step.thread != CLOCK || *last == step.last).then_some(*place)
     }
 }
 
