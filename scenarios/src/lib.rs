@@ -25,6 +25,10 @@ mod docs {
     mod faults {}
     #[doc = include_str!("../../docs/dispatch.md")]
     mod dispatch {}
+    #[doc = include_str!("../../docs/failures.md")]
+    mod failures {}
+    #[doc = include_str!("../../docs/search.md")]
+    mod search {}
     #[doc = include_str!("../../docs/http.md")]
     mod http {}
     #[doc = include_str!("../../docs/runtime.md")]

@@ -4,6 +4,7 @@
 
 mod cluster;
 mod dispatch;
+mod failures;
 mod http;
 mod lab_commands;
 mod network;
@@ -13,8 +14,8 @@ mod outside_holder;
 mod readme;
 mod replay;
 mod runtime;
+mod search;
 mod seats;
 mod support;
 mod timelines;
-mod unseen_races;
 mod variables;

@@ -55,3 +55,25 @@ pub fn assert_says(text: impl ToString, parts: &[&str]) {
         assert!(text.contains(part), "{part:?} is not in:\n{text}");
     }
 }
+
+/// For a test of the simulator's own verdicts, which no variable may change.
+pub fn simulated() -> reloop_sim::Sim {
+    reloop_sim::Sim::new().loops(1).native(false).ignore_variables()
+}
+
+/// Runs `body` on this many plain threads, each with its number, and returns what they return.
+pub async fn on_threads<T: Send + 'static>(
+    reactor: &reloop::Reactor,
+    threads: usize,
+    body: impl Fn(usize) -> T + Send + Sync + 'static,
+) -> reloop::Result<Vec<T>> {
+    let body = std::sync::Arc::new(body);
+    let fork_and_join = move || {
+        let threads = Vec::from_iter((0..threads).map(|number| {
+            let body = body.clone();
+            reloop::thread::spawn(move || body(number))
+        }));
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    };
+    reactor.context().execute_blocking(fork_and_join).await
+}

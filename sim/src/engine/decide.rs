@@ -234,7 +234,7 @@ impl State {
             can_continue,
             point: Point { thread: last, nth: self.threads[last.0 as usize].points },
             streak: scheduler.streak,
-            history: scheduler.history.as_ref().map_or(0, |history| mix(history.hash(), now)),
+            history: scheduler.history.as_ref().and_then(History::hash).map(|hash| mix(hash, now)),
             body_has_ended: self.phase > Phase::Running,
         };
         let pick = scheduler.candidates[scheduler.strategy.pick(&view)];

@@ -10,9 +10,11 @@ pub(super) struct Diagram {
     pub(super) spans: Vec<Span>,
     /// From the row that hands work over to the one that takes it up.
     pub(super) hops: Vec<(usize, usize)>,
-    /// For each label, where the number of its open probes changes, and to what.
-    pub(super) probes: BTreeMap<String, Vec<(usize, usize)>>,
+    pub(super) probes: BTreeMap<String, Counts>,
 }
+
+/// The rows at which the number of a label's open probes changes, and to what.
+pub(super) type Counts = Vec<(usize, usize)>;
 
 /// One handler or blocking task, from its first row to its last.
 pub(super) struct Span {

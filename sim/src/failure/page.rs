@@ -1,6 +1,6 @@
 //! A failure as one HTML page, with no script and nothing to fetch.
 
-use super::diagram::Diagram;
+use super::diagram::{Counts, Diagram};
 use super::source::{Sources, common_directory};
 use super::story::{Row, Tone};
 use super::timeline::time;
@@ -61,9 +61,9 @@ impl<'a> Page<'a> {
     }
 
     /// The labels with the highest peaks, each with its peak and its counts.
-    fn probes(&self) -> Vec<(&str, usize, &[(usize, usize)])> {
+    fn probes(&self) -> Vec<(&str, usize, &Counts)> {
         let mut probes = Vec::from_iter(self.diagram.probes.iter().map(|(label, counts)| {
-            (&**label, counts.iter().map(|(_, count)| *count).max().unwrap_or(0), &**counts)
+            (&**label, counts.iter().map(|(_, count)| *count).max().unwrap_or(0), counts)
         }));
         probes.sort_by_key(|(_, peak, _)| std::cmp::Reverse(*peak));
         probes.truncate(MOST_PROBES);

@@ -108,8 +108,10 @@ pub(super) fn rows(trace: &Trace, cause: Option<&Cause>) -> Vec<Row> {
 fn name_preemptors(trace: &Trace, rows: &mut [Row]) {
     for index in 0..rows.len() {
         let (row, after) = (&rows[index], rows.get(index + 1).map(|after| after.thread));
-        if let Some(Event { kind: Kind::Preempted { next, .. }, .. }) = trace.events.get(row.event) {
-            let by = &trace.thread(after.filter(|after| *after != row.thread).unwrap_or(*next)).name;
+        if let Some(Event { kind: Kind::Preempted { next, .. }, .. }) = trace.events.get(row.event)
+        {
+            let by =
+                &trace.thread(after.filter(|after| *after != row.thread).unwrap_or(*next)).name;
             let place = if row.site.is_some() { ", just before" } else { "" };
             rows[index].text = format!("is PREEMPTED by {by}{place}");
         }

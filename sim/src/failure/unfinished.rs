@@ -120,7 +120,7 @@ impl<'a> Unfinished<'a> {
             Kind::ConsumerRegistered { consumer, address, root, site, .. } => {
                 self.consumers.insert(*consumer, Consumer { address, root: *root, site });
             }
-            Kind::MessageSent { message, consumer, published: false, site } => {
+            Kind::MessageSent { message, consumer, published: false, site, .. } => {
                 let (consumer, fate) = (*consumer, "has not received");
                 self.messages.insert(*message, Message { consumer, site, fate, is_dropped: false });
             }

@@ -93,7 +93,7 @@ impl Test<'_> {
                 file.strip_prefix(package_directory()).unwrap_or(&file).display().to_string();
             let run = self.follow(&saved, saved.moves.clone(), Origin::Regression(name.clone()))?;
             // Moves that can all be made may still fall at other places than they did.
-            for moves in nearby(&saved.moves, run.trace.threads.len(), saved.seed) {
+            for moves in nearby(&saved.moves, saved.seed) {
                 self.follow(&saved, moves, Origin::NearRegression(name.clone()))?;
             }
             if !fits(&saved.moves, &run.moves) {

@@ -5,6 +5,7 @@ use crate::engine::{self, Guide, Plan, Run};
 use crate::search::class::SWITCH_POINT;
 use crate::search::order::Stretch;
 use crate::search::script::{Cost, Move};
+use reloop_model::Access;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
@@ -30,11 +31,12 @@ struct Shrinker {
 }
 
 /// Less is plainer: first what is forced, then what there is to read, then the choices' values.
-fn rank(run: &Run) -> (usize, u64, u128) {
+fn rank(run: &Run) -> (usize, usize, u128) {
     let Cost { switches, stalls, choices, free_picks } = Cost::of(&run.moves);
     let value = |step: &Move| if let Move::Choose { value, .. } = step { *value } else { 0 };
     let values = run.moves.iter().map(|step| u128::from(value(step))).sum();
-    (switches + stalls + choices, run.steps + 2 * free_picks as u64, values)
+    let steps = run.turns.iter().filter(|turn| turn.op.access != Access::Start).count();
+    (switches + stalls + choices, steps + 2 * free_picks, values)
 }
 
 fn without<T: Clone>(items: &[T], part: Range<usize>) -> Vec<T> {

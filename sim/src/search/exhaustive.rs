@@ -98,9 +98,9 @@ impl Tree {
         self.spent < self.settings.preemptions
     }
 
-    fn note_state(&mut self, view: &View) {
+    fn note_state(&mut self, view: &View, history: u64) {
         let running = if view.would_preempt() { view.point.thread.0 } else { 0 };
-        let state = mix(view.history, running.into());
+        let state = mix(history, running.into());
         if self.seen.get(&state).is_some_and(|&spent| spent <= self.spent) {
             self.pruned = true;
         } else {
@@ -115,8 +115,14 @@ impl Strategy for Explorer {
         if view.body_has_ended {
             return calm;
         }
+        let Some(history) = view.history else {
+            // The body's own loop goes last, so that the reactor's other threads are idle by then
+            // and multiply nothing. An idle thread can be as late as one that has not started.
+            let youngest = (0..view.candidates.len()).max_by_key(|i| view.candidates[*i].thread);
+            return youngest.filter(|_| !view.would_preempt()).unwrap_or(calm);
+        };
         if tree.settings.reduce && !tree.pruned && tree.depth == tree.path.len() {
-            tree.note_state(view);
+            tree.note_state(view, history);
         }
         // Going on with a thread that yields costs too, or a spin loop would have no end.
         let costs = |index: usize| {

@@ -12,6 +12,8 @@ pub(crate) struct History {
     /// Each object's last write, and the reads since, in any order. Object 0 stands for all that
     /// has no object of its own: the trace, wakes, the clock and the reactor's queues.
     objects: Vec<(u64, u64)>,
+    /// Whether any handler has run. The first is the body.
+    has_begun: bool,
 }
 
 fn entry<T: Default + Clone>(list: &mut Vec<T>, index: u32) -> &mut T {
@@ -23,14 +25,16 @@ fn entry<T: Default + Clone>(list: &mut Vec<T>, index: u32) -> &mut T {
 }
 
 impl History {
-    pub(crate) fn hash(&self) -> u64 {
-        self.threads.iter().fold(0, |all, thread| mix(all, *thread))
+    /// `None` while the harness is still building the reactor.
+    pub(crate) fn hash(&self) -> Option<u64> {
+        self.has_begun.then(|| self.threads.iter().fold(0, |all, thread| mix(all, *thread)))
     }
 
     pub(crate) fn step(&mut self, thread: ThreadId, kind: ThreadKind, op: Op) {
+        self.has_begun |= op.access == Access::Dispatch;
         // Objects are numbered by first use, which depends on the order, so the number stays out.
         let own = entry(&mut self.threads, thread.0);
-        *own = mix(*own ^ u64::from(thread.0), u64::from(op.site.line()) << 8 | op.access as u64);
+        *own = mix(*own ^ u64::from(thread.0), op.place());
         match op.access {
             Access::Start | Access::Resume if kind == ThreadKind::Other => return,
             Access::Read if op.object != 0 => self.touch(thread, op.object, false),

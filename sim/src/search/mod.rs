@@ -72,8 +72,8 @@ pub(crate) struct View<'a> {
     pub(crate) point: Point,
     /// The decisions in a row that the running thread has won.
     pub(crate) streak: u32,
-    /// See [`history`]; 0 unless the strategy asks for it.
-    pub(crate) history: u64,
+    /// See [`history`]. Only for the exhaustive search, and once the body has begun.
+    pub(crate) history: Option<u64>,
     pub(crate) body_has_ended: bool,
 }
 

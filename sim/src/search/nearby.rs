@@ -7,53 +7,68 @@ use reloop_model::ThreadId;
 
 /// How many variations there are.
 pub(crate) const NEARBY: usize = 128;
+/// The most switch points or threads that one change is taken to have added or removed.
+const FARTHEST: i32 = 12;
 
-/// With no moves there is nothing to vary.
-pub(crate) fn nearby(saved: &[Move], threads: usize, seed: u64) -> impl Iterator<Item = Vec<Move>> {
+/// Something that may have happened to the code, by some number of points or threads.
+#[derive(Clone, Copy, PartialEq)]
+enum Change {
+    /// This thread, or every thread, has more switch points or fewer.
+    Points(Option<ThreadId>),
+    /// More threads or fewer are started before this one.
+    Threads(ThreadId),
+    /// More choices or fewer come before those saved.
+    Choices,
+}
+
+/// Single changes, the smallest first, and then several at random. With no moves there are none.
+pub(crate) fn nearby(saved: &[Move], seed: u64) -> impl Iterator<Item = Vec<Move>> {
+    let mut changes = Vec::new();
+    for step in saved.iter().take(NEARBY) {
+        let own = match *step {
+            Move::Run { point, thread, .. } => {
+                let threads = [point.thread, thread].into_iter().filter(|it| *it != CLOCK);
+                let points = [Some(point.thread), None].map(Change::Points);
+                points.into_iter().chain(threads.map(Change::Threads)).collect()
+            }
+            Move::Choose { .. } => vec![Change::Choices],
+        };
+        changes.extend(Vec::from_iter(own.into_iter().filter(|it| !changes.contains(it))));
+    }
+    let distances = (1..=FARTHEST).flat_map(|distance| [distance, -distance]);
+    let singles = distances.flat_map(|by| changes.iter().map(move |change| vec![(*change, by, 0)]));
+    let mut plans = Vec::from_iter(singles.take(NEARBY * 3 / 4));
+
     let mut random = Random::new(seed, Stream::Nearby);
-    let variations = if saved.is_empty() { 0 } else { NEARBY };
-    (0..variations).map(move |_| {
+    while !saved.is_empty() && plans.len() < NEARBY {
+        let mut draw = || {
+            let by = random.one_of(&[1, 1, 1, 2, 2, 3, 4]) * random.one_of(&[-1, 1]);
+            (random.one_of(&changes), by, random.below(saved.len()))
+        };
+        plans.push(vec![draw(), draw()]);
+    }
+    plans.into_iter().map(|plan| {
         let mut moves = saved.to_vec();
-        for _ in 0..random.one_of(&[1, 1, 2, 3]) {
-            vary(&mut moves, threads, &mut random);
+        for (change, by, from) in plan {
+            moves[from..].iter_mut().for_each(|step| follow(change, by, step));
         }
         moves
     })
 }
 
-/// Follows one change that the code may have seen.
-fn vary(moves: &mut [Move], threads: usize, random: &mut Random) {
-    let distance = random.one_of(&[1, 1, 1, 2, 2, 3, 4, 5, 6, 8]) * random.one_of(&[-1, 1]);
-    let (index, change) = (random.below(moves.len()), random.below(8));
-    match (&mut moves[index], change) {
-        (Move::Choose { nth, .. }, _) => *nth = nth.saturating_add_signed(distance),
-        (Move::Run { thread, .. }, 0) if *thread != CLOCK => {
-            *thread = ThreadId(1 + random.below(threads.saturating_sub(1)) as u32);
+fn follow(change: Change, by: i32, step: &mut Move) {
+    match (change, step) {
+        (Change::Points(only), Move::Run { point, .. })
+            if only.is_none_or(|it| it == point.thread) =>
+        {
+            point.nth = point.nth.saturating_add_signed(by);
         }
-        // Threads are started, or no longer started, before this one.
-        (Move::Run { point, thread, .. }, 1 | 2) => {
-            let first = point.thread.min(if *thread == CLOCK { point.thread } else { *thread });
-            let renumber = |id: &mut ThreadId| {
-                if *id >= first {
-                    id.0 = id.0.saturating_add_signed(distance).max(1);
-                }
-            };
-            for step in moves {
-                if let Move::Run { point, thread, .. } = step {
-                    [&mut point.thread, thread].into_iter().for_each(renumber);
-                }
+        (Change::Threads(first), Move::Run { point, thread, .. }) => {
+            for id in [&mut point.thread, thread].into_iter().filter(|id| **id >= first) {
+                id.0 = id.0.saturating_add_signed(by).max(1);
             }
         }
-        // This thread has more switch points, or fewer, from here on; or every thread has.
-        (Move::Run { point, .. }, _) => {
-            let only = (change != 3).then_some(point.thread);
-            for step in &mut moves[index..] {
-                if let Move::Run { point, .. } = step
-                    && only.is_none_or(|only| only == point.thread)
-                {
-                    point.nth = point.nth.saturating_add_signed(distance);
-                }
-            }
-        }
+        (Change::Choices, Move::Choose { nth, .. }) => *nth = nth.saturating_add_signed(by),
+        _ => {}
     }
 }

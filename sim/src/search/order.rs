@@ -6,7 +6,7 @@
 use super::script::{Move, Script};
 use super::{CLOCK, Candidate, Strategy, View};
 use reloop::platform::Odds;
-use reloop_model::ThreadId;
+use reloop_model::{Access, ThreadId};
 use rustc_hash::FxHashMap;
 
 /// Steps of one thread with no other's in between, or a stall.
@@ -58,9 +58,15 @@ impl Order {
 
 impl Strategy for Order {
     fn pick(&mut self, view: &View) -> usize {
+        // Keeping a thread from even starting would fill the schedule with moves that do nothing.
+        let (calm, left_out) =
+            (view.calm_pick(), |it: &Candidate| !self.stretches.contains_key(&it.thread));
+        if view.candidates[calm].op.access == Access::Start && left_out(&view.candidates[calm]) {
+            return calm;
+        }
         let places = view.candidates.iter().enumerate();
         let places = places.filter_map(|(index, candidate)| Some((self.place(candidate)?, index)));
-        places.min().map_or_else(|| view.calm_pick(), |(_, index)| index)
+        places.min().map_or(calm, |(_, index)| index)
     }
 
     fn choose(&mut self, label: &'static str, nth: u32, odds: Odds) -> u64 {

@@ -3,11 +3,10 @@
 //! All their threads start at one place, and all their steps go through a few helper functions, so
 //! that source lines say next to nothing about which thread is the odd one.
 
+use crate::support::{on_threads, simulated};
 use reloop::sync::atomic::{AtomicI32, Ordering::SeqCst};
-use reloop::sync::{Arc, Mutex, MutexGuard};
-use reloop::thread;
-use reloop_sim::{Failure, FailureKind, Sim};
-use std::time::Duration;
+use reloop::sync::{Mutex, MutexGuard};
+use reloop_sim::FailureKind;
 
 #[derive(Default)]
 struct Shared {
@@ -148,27 +147,21 @@ fn programs() -> Vec<(&'static str, Program)> {
     ]
 }
 
-fn hunt(program: &Program, sim: Sim) -> Result<reloop_sim::Report, Failure> {
-    let roles = program.iter().flat_map(|&(count, role)| std::iter::repeat_n(role, count));
-    let roles = Vec::from_iter(roles);
-    sim.native(false).ignore_variables().try_run(move |reactor| {
-        let (roles, shared) = (roles.clone(), Arc::new(Shared::default()));
-        reactor.context().execute_blocking(move || {
-            let threads = Vec::from_iter(roles.into_iter().map(|role| {
-                let shared = shared.clone();
-                thread::spawn(move || role(&shared))
-            }));
-            threads.into_iter().for_each(|thread| thread.join().unwrap());
-        })
-    })
-}
-
-/// Each is found about once in 500 seeds or better, so that 5,000 do not rest on luck.
+/// The rarest is found about once in 500 seeds, so 10,000 do not rest on luck.
 #[test]
-fn each_is_found() {
-    let sim = Sim::new().seeds(5_000).shrink_limit(Duration::ZERO);
+fn each_is_found_and_shrunk() {
     for (name, program) in programs() {
-        let failure = hunt(&program, sim.clone()).expect_err(name);
+        let roles = program.iter().flat_map(|&(count, role)| std::iter::repeat_n(role, count));
+        let roles = Vec::from_iter(roles);
+        let result =
+            simulated().seeds(10_000).try_run(move |reactor| {
+                let (roles, shared) = (roles.clone(), Shared::default());
+                async move {
+                    on_threads(&reactor, roles.len(), move |n| roles[n](&shared)).await.map(drop)
+                }
+            });
+        let failure = result.expect_err(name);
         assert!(matches!(failure.kind(), FailureKind::Panic | FailureKind::Deadlock), "{failure}");
+        assert!(matches!(failure.forced_switches(), Some(..=5)), "{name}: {failure}");
     }
 }

@@ -1,0 +1,7 @@
+//! What becomes of a failure.
+
+mod files;
+mod hangs;
+mod regressions;
+mod reports;
+mod shrinking;

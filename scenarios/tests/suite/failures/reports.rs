@@ -1,0 +1,81 @@
+//! Whole reports, as a user reads them.
+
+use crate::support::{assert_snapshot, ms, simulated};
+use reloop::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use reloop::sync::{Arc, Mutex};
+use reloop::{Reactor, Result, thread};
+use reloop_sim::Sim;
+
+async fn transfers(reactor: Reactor) -> Result<()> {
+    let accounts = Arc::new([Mutex::new(100), Mutex::new(100)]);
+    let [there, back] = [(0, 1), (1, 0)].map(|(from, to)| {
+        let accounts = accounts.clone();
+        reactor.context().execute_blocking_unordered(move || {
+            let mut from = accounts[from].lock().unwrap();
+            let mut to = accounts[to].lock().unwrap();
+            (*from, *to) = (*from - 10, *to + 10);
+        })
+    });
+    there.await?;
+    back.await
+}
+
+async fn last_seat(reactor: Reactor) -> Result<()> {
+    let seats = Arc::new(AtomicU32::new(1));
+    let book = move || {
+        let is_free = seats.load(SeqCst) > 0;
+        seats.store(0, SeqCst);
+        is_free
+    };
+    let first = reactor.context().execute_blocking_unordered(book.clone());
+    let second = reactor.context().execute_blocking_unordered(book);
+    assert_ne!(first.await?, second.await?, "the seat was sold twice");
+    Ok(())
+}
+
+async fn slow_export(reactor: Reactor) -> Result<()> {
+    let context = reactor.context();
+    let export = context.execute_blocking_unordered(|| thread::sleep(ms(900)));
+    let health = context.execute_blocking_unordered(|| "up");
+    health.await?;
+    export.await
+}
+
+fn assert_report<F>(name: &str, sim: Sim, body: fn(Reactor) -> F)
+where
+    F: Future<Output = Result<()>> + 'static,
+{
+    let failure = sim.named(name, format!("cargo test -- {name}")).try_run(body).unwrap_err();
+    // The digest covers events that the report leaves out.
+    let report = failure.to_string().replace(&format!("{:016x}", failure.digest()), "[digest]");
+    assert_snapshot("reports", name, &report.replace('\\', "/"));
+}
+
+#[test]
+fn a_deadlock() {
+    assert_report("deadlock", simulated(), transfers);
+}
+
+#[test]
+fn a_failed_assertion() {
+    assert_report("failed-assertion", simulated(), last_seat);
+}
+
+#[test]
+fn a_broken_rule() {
+    assert_report("broken-rule", simulated().workers(1).max_queue_wait(ms(500)), slow_export);
+}
+
+#[test]
+fn a_long_run_shows_its_end_and_what_was_forced_before() {
+    let failure = simulated().try_run(async |_| {
+        let is_broken = reloop::chance::fault("early fault");
+        (0..100).for_each(|round| reloop::probe::note("round", round));
+        assert!(!is_broken);
+    });
+    let report = failure.unwrap_err().to_string();
+    let rows = Vec::from_iter(report.lines().skip_while(|line| !line.starts_with("Seed")).skip(1));
+    assert!(rows[0].starts_with("  > ") && rows[0].contains("\"early fault\""), "{report}");
+    assert_eq!(rows[1], "    (77 events left out)");
+    assert!(rows[25].starts_with("  ! ") && rows[25].ends_with("assert!(!is_broken);"), "{report}");
+}
