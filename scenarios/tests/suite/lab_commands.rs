@@ -1,4 +1,4 @@
-//! `reloop-lab`'s tour, `list` and `run`, and its exit status.
+//! `reloop-lab`'s tour, `list`, `run` and `hunt`, and its exit status.
 
 use crate::support::{assert_says, without_variables};
 use serde_json::{Value, json};
@@ -44,9 +44,25 @@ fn run_gives_one_summary_in_simulation_and_natively() {
 }
 
 #[test]
+fn hunt_counts_seeds_as_run_does() {
+    let hunts = items(&["hunt", "reorder-3", "bluetooth-driver", "--trials", "1", "--json"], 0);
+    let runs = items(&["run", "reorder-3", "bluetooth-driver", "--json"], 1);
+    let mut product = 1.0;
+    for (hunt, run) in hunts.iter().zip(&runs) {
+        assert_eq!(hunt["first_failing_seed"], run["failing_seed"]);
+        assert_eq!(hunt["median_seeds"].as_f64(), run["runs"].as_f64());
+        product *= run["runs"].as_f64().unwrap();
+    }
+    let (_, table) = lab(&["hunt", "reorder-3", "bluetooth-driver", "--trials", "1"]);
+    assert_says(table, &["1/1", &format!("mean of the medians: {:.1}", product.sqrt())]);
+}
+
+#[test]
 fn a_failure_exits_with_1_and_bad_usage_with_2() {
     assert_eq!(items(&["run", "lost-update", "--json"], 1)[0]["passed"], false);
-    for arguments in [&["run", "no-such"][..], &["run", "--seeds", "0"], &["dance"]] {
+    for arguments in
+        [&["run", "no-such"][..], &["run", "--seeds", "0"], &["hunt", "context-hop"], &["dance"]]
+    {
         assert_eq!(lab(arguments).0, 2, "{arguments:?}");
     }
 }

@@ -1,6 +1,7 @@
 //! The files that a failure leaves for CI to upload.
 
 use super::diagram::Diagram;
+use super::folding::folded;
 use super::page::Page;
 use super::perfetto::perfetto;
 use super::{Failure, story, timeline};
@@ -28,7 +29,7 @@ impl Failure {
         fs::write(directory.join("timeline.txt"), timeline::whole(self.trace(), true))?;
         fs::write(directory.join("trace.json"), serde_json::to_vec(self.trace())?)?;
 
-        let rows = story::folded(self.trace(), &story::rows(self.trace(), Some(&self.0.cause)));
+        let rows = folded(self.trace(), &story::rows(self.trace(), Some(&self.0.cause)));
         fs::write(directory.join("timeline.html"), Page::new(self, &rows, PAGE_ROWS).to_string())?;
         let rows = &rows[rows.len().saturating_sub(PERFETTO_ROWS)..];
         let events = perfetto(&self.0.name, self.trace(), rows, &Diagram::of(self.trace(), rows));

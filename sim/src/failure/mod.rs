@@ -3,6 +3,7 @@
 mod cause;
 mod diagram;
 mod files;
+mod folding;
 pub(crate) mod hang;
 mod page;
 mod perfetto;

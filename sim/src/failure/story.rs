@@ -117,18 +117,3 @@ fn name_preemptors(trace: &Trace, rows: &mut [Row]) {
         }
     }
 }
-
-/// Makes one row of the rounds of a spin.
-pub(super) fn folded(trace: &Trace, rows: &[Row]) -> Vec<Row> {
-    let is_step = |row: &Row| {
-        matches!(trace.events.get(row.event), Some(Event { kind: Kind::Stepped { .. }, .. }))
-    };
-    let rounds = rows.chunk_by(|a, b| is_step(a) && *b == Row { event: b.event, ..a.clone() });
-    let fold = |rounds: &[Row]| match rounds {
-        [only] => only.clone(),
-        _ => {
-            Row { text: format!("{}, {} times", rounds[0].text, rounds.len()), ..rounds[0].clone() }
-        }
-    };
-    rounds.map(fold).collect()
-}

@@ -1,8 +1,9 @@
 //! A trace as text, one event a line.
 
 use super::Cause;
+use super::folding::folded;
 use super::source::{Sources, common_directory};
-use super::story::{Row, Tone, folded, rows, user_site};
+use super::story::{Row, Tone, rows, user_site};
 use crate::report::count;
 use reloop_model::{Event, Trace};
 use std::fmt::Write;

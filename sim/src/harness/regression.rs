@@ -24,8 +24,7 @@ fn read(file: &Path) -> Result<Regression, String> {
             file.display()
         ));
     }
-    let text = fs::read_to_string(file).map_err(unreadable)?;
-    Regression::parse(&text)
+    Regression::decode(&fs::read(file).map_err(unreadable)?)
         .map_err(|(line, damage)| format!("{}:{line}: {damage}", file.display()))
 }
 

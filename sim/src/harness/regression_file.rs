@@ -59,9 +59,16 @@ impl Regression {
         text + "end\n"
     }
 
-    pub(super) fn parse(text: &str) -> Result<Self, Damage> {
+    pub(super) fn decode(bytes: &[u8]) -> Result<Self, Damage> {
+        Self::parse(str::from_utf8(bytes).map_err(|error| {
+            let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
+            (line, "this is not UTF-8; save the file in that encoding".into())
+        })?)
+    }
+
+    fn parse(text: &str) -> Result<Self, Damage> {
         let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
-        let mut lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+        let mut lines = lines.filter(|(_, line)| !is_comment(line));
         let mut last_number = 1;
         let mut next = |expected: &str| {
             let cut_short = || (last_number, format!("the file ends where {expected} should come"));
@@ -82,7 +89,7 @@ impl Regression {
         let mut moves = Vec::new();
         loop {
             let line = next("`end`")?;
-            if line.words == ["end"] {
+            if line.words == ["end"] && is_comment(line.rest) {
                 break;
             }
             moves.push(
@@ -95,6 +102,10 @@ impl Regression {
             Err(_) => Ok(Self { seed, mode, moves }),
         }
     }
+}
+
+fn is_comment(text: &str) -> bool {
+    text.trim_start().chars().next().is_none_or(|first| first == '#')
 }
 
 struct Line<'a> {
@@ -120,7 +131,7 @@ impl<'a> Line<'a> {
 
     fn value<T>(&self, key: &str, read: impl FnOnce(&str) -> Option<T>) -> Result<T, Damage> {
         let value = match &self.words[..] {
-            [word, value] if word == key => read(value),
+            [word, value] if word == key && is_comment(self.rest) => read(value),
             _ => None,
         };
         value.ok_or_else(|| self.damage(&format!("`{key}` and its value")))
@@ -130,7 +141,8 @@ impl<'a> Line<'a> {
         let thread = |word: &str| word.parse().ok().map(ThreadId);
         let point =
             |from: &str, nth: &str| Some(Point { thread: thread(from)?, nth: nth.parse().ok()? });
-        Some(match Vec::from_iter(self.words.iter().map(String::as_str))[..] {
+        let mut rest = self.rest;
+        let step = match Vec::from_iter(self.words.iter().map(String::as_str))[..] {
             ["stall", from, nth] => {
                 Move::Run { point: point(from, nth)?, thread: CLOCK, forced: false }
             }
@@ -142,10 +154,12 @@ impl<'a> Line<'a> {
                 let mut labels =
                     serde_json::Deserializer::from_str(self.rest).into_iter::<String>();
                 let label = labels.next()?.ok()?.into();
+                rest = &rest[labels.byte_offset()..];
                 Move::Choose { label, nth: nth.parse().ok()?, value: value.parse().ok()? }
             }
             _ => return None,
-        })
+        };
+        is_comment(rest).then_some(step)
     }
 }
 
@@ -192,6 +206,40 @@ mod tests {
         assert_eq!(damage("2:9", "2").0, 7);
         assert_eq!(damage("end\n", ""), (8, "the file ends where `end` should come".into()));
         assert_eq!(damage("end\n", "end\nseed 3").0, 10);
+        assert_eq!(damage("\nend", " stall 2:10\nend").0, 8, "two lines ran together");
+    }
+
+    fn any_regression(random: &mut Random) -> Regression {
+        let number = |random: &mut Random| random.next() as u32 >> random.below(32);
+        let any_move = |random: &mut Random| {
+            let (from, nth, to) = (number(random), number(random), ThreadId(number(random)));
+            if random.chance(0.3) {
+                let pieces = ["A", " ", "#", "\"", "\\", "\n", "\r", "=", ":", "é", "\u{2028}"];
+                let label: String = (0..random.below(6)).map(|_| random.one_of(&pieces)).collect();
+                return Move::Choose { label: label.into(), nth, value: random.next() };
+            }
+            let (point, forced) = (Point { thread: ThreadId(from), nth }, random.chance(0.5));
+            Move::Run { point, thread: to, forced: forced && to != CLOCK }
+        };
+        let moves = (0..random.below(8)).map(|_| any_move(random)).collect();
+        let mode = random.one_of(&[Mode::Coroutines, Mode::Threads]);
+        Regression { seed: random.next(), mode, moves }
+    }
+
+    #[test]
+    fn any_regression_reads_back_however_it_is_retyped() {
+        let mut random = Random::new(0, Stream::User);
+        for _ in 0..2_000 {
+            let (regression, mut text) = (any_regression(&mut random), String::new());
+            for line in regression.to_text("a \"cause\"\nend", &Trace::default()).lines() {
+                let (words, label) = line.split_at(line.find('"').unwrap_or(line.len()));
+                let words = if random.chance(0.5) { words.to_uppercase() } else { words.into() };
+                text += &words.replace(' ', random.one_of(&[" ", "\t", "   ", "\u{a0}"]));
+                text += label;
+                text += random.one_of(&["\n", "\r\n", " \n\n  ", " # \"why\"\r\n"]);
+            }
+            assert_eq!(Regression::parse(&text), Ok(regression), "{text}");
+        }
     }
 
     #[test]

@@ -190,6 +190,35 @@ mod tests {
     }
 
     #[test]
+    fn any_setting_reads_back_however_it_is_typed() {
+        let mut random = Random::new(0, Stream::User);
+        for _ in 0..2_000 {
+            let [a, b] = [(); 2].map(|()| 1 + (random.next() >> (34 + random.below(30))));
+            let (jobs, sum, mut expected) = (1 + a % 4096, a + b, Variables::default());
+            (expected.seed, expected.digest) = (Some(a), Some((b, 1)));
+            (expected.seeds, expected.shard) = (Some(a..sum), Some((a - 1, sum)));
+            expected.jobs = Some(jobs as usize);
+            expected.wall_limit = Some(Duration::from_secs(60 * a + b));
+            // A `~` is where spaces may go.
+            let clean = [
+                ("RELOOP_SEED", format!("~{a}~")),
+                ("RELOOP_DIGEST", format!("~{b:016x}~")),
+                ("RELOOP_SEEDS", format!("~{a}~..~{sum}~")),
+                ("RELOOP_SHARD", format!("~{a}~/~{sum}~")),
+                ("RELOOP_JOBS", format!("~{jobs}~")),
+                ("RELOOP_WALL_LIMIT", format!("~{a}~m~{b}~s~")),
+            ];
+            let typed = clean.map(|(name, value)| {
+                let value = value.replace('~', random.one_of(&["", " ", "\t ", "\r\n"]));
+                let case = random.one_of(&[str::to_lowercase, str::to_uppercase]);
+                (case(name), case(&value))
+            });
+            let read = Variables::parse(typed.iter().cloned());
+            assert_eq!(read, Ok((expected, Vec::new())), "{typed:?}");
+        }
+    }
+
+    #[test]
     fn any_text_gives_a_usable_setting_or_a_named_error() {
         let pieces =
             ["0", "1", "7", "18446744073709551615", "..", "=", "/", "@", " ", "m", "h", "-", "é"];

@@ -173,42 +173,43 @@ fn trial(scheduler: impl Scheduler + 'static, program: fn()) -> Option<usize> {
     Some(started.load(SeqCst))
 }
 
-/// "median (found/run)". Stops early once 11 misses have put the median above the cap.
-fn cell<S: Scheduler + 'static>(scheduler: fn(u64) -> S, program: fn()) -> String {
+/// Prints "median (found/run)", and returns the median. Stops early once 11 misses have put that
+/// above the cap.
+fn cell<S: Scheduler + 'static>(scheduler: fn(u64) -> S, program: fn()) -> f64 {
     let (mut found, mut run) = (Vec::new(), 0);
     while run < TRIALS && run - found.len() <= TRIALS / 2 {
         found.extend(trial(scheduler(run as u64), program));
         run += 1;
     }
     found.sort();
-    let median = match found.get(TRIALS / 2) {
-        Some(upper) => ((found[TRIALS / 2 - 1] + upper) as f64 / 2.0).to_string(),
-        None => "not reached".to_string(),
-    };
-    format!("{median} ({}/{run})", found.len())
+    let median = found.get(TRIALS / 2).map(|upper| (found[TRIALS / 2 - 1] + upper) as f64 / 2.0);
+    let text = median.map_or(format!("over {CAP}"), |median| median.to_string());
+    print!("| {text} ({}/{run}) ", found.len());
+    median.unwrap_or(f64::INFINITY)
 }
 
 pub fn run() {
     let programs: [(&str, fn()); 10] = [
-        ("reorder 3", || reorder(3)),
-        ("reorder 10", || reorder(10)),
-        ("reorder 20", || reorder(20)),
-        ("reorder 50", || reorder(50)),
-        ("twostage 20", || twostage(20)),
-        ("twostage 100", || twostage(100)),
+        ("reorder-3", || reorder(3)),
+        ("reorder-10", || reorder(10)),
+        ("reorder-20", || reorder(20)),
+        ("reorder-50", || reorder(50)),
+        ("twostage-20", || twostage(20)),
+        ("twostage-100", || twostage(100)),
         ("wronglock", wronglock),
         ("account", account),
-        ("bluetooth_driver", bluetooth_driver),
+        ("bluetooth-driver", bluetooth_driver),
         ("deadlock01", deadlock01),
     ];
-    println!("| program | random | PCT(3) | URW | CPU s |\n|---|---|---|---|---|");
+    println!("| shuttle | random | PCT(3) | URW |\n|---|--:|--:|--:|");
+    let mut product = 1.0;
     for (name, program) in programs {
-        let cpu = common::cpu_seconds(|| {
-            let random = cell(|seed| RandomScheduler::new_from_seed(seed, CAP), program);
-            let pct = cell(|seed| PctScheduler::new_from_seed(seed, 3, CAP), program);
-            let urw = cell(|seed| UrwRandomScheduler::new_from_seed(seed, CAP), program);
-            print!("| {name} | {random} | {pct} | {urw} ");
-        });
-        println!("| {cpu:.1} |");
+        print!("| {name} ");
+        let random = cell(|seed| RandomScheduler::new_from_seed(seed, CAP), program);
+        let pct = cell(|seed| PctScheduler::new_from_seed(seed, 3, CAP), program);
+        let urw = cell(|seed| UrwRandomScheduler::new_from_seed(seed, CAP), program);
+        println!("|");
+        product *= random.min(pct).min(urw);
     }
+    println!("geometric mean of each row's best: {:.1}", product.powf(1.0 / programs.len() as f64));
 }

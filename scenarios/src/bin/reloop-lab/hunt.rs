@@ -58,6 +58,12 @@ fn measure(bug: &Scenario, trials: u64) -> Item {
     }
 }
 
+/// `None` if a median is missing.
+fn geometric_mean(items: &[Item]) -> Option<f64> {
+    let logarithms: Option<f64> = items.iter().map(|item| item.median_seeds.map(f64::ln)).sum();
+    Some((logarithms? / items.len() as f64).exp())
+}
+
 fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or("-".into(), |value| value.to_string())
 }
@@ -93,6 +99,8 @@ pub fn hunt(Arguments { mut scenarios, trials }: Arguments, json: bool) -> Verdi
     }));
     if json {
         say_json(&items);
+    } else if let Some(mean) = geometric_mean(&items) {
+        say(format_args!("geometric mean of the medians: {mean:.1}"));
     }
     Ok(items.iter().all(|item| item.found == trials))
 }

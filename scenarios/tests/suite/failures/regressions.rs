@@ -158,11 +158,13 @@ fn a_damaged_or_newer_file_is_named_with_its_line() {
 
 #[test]
 fn a_file_that_is_no_text_or_too_large_is_refused() {
-    for (bytes, message) in
-        [(vec![0xff, 0xfe], "cannot be read"), (vec![b'\n'; 17 << 20], "is larger than")]
-    {
+    let cases = [
+        (b"# a\n# caf\xe9\n".to_vec(), ":2: this is not UTF-8"),
+        (vec![b'\n'; 17 << 20], " is larger than"),
+    ];
+    for (bytes, message) in cases {
         let failure = test(holding(bytes).path(), Code::Fixed).unwrap_err();
-        assert!(failure.cause().contains(&format!("a.regression {message}")), "{failure}");
+        assert!(failure.cause().contains(&format!("a.regression{message}")), "{failure}");
     }
 }
 

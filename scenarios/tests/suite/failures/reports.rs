@@ -1,6 +1,6 @@
 //! Whole reports, as a user reads them.
 
-use crate::support::{assert_snapshot, ms, simulated};
+use crate::support::{assert_says, assert_snapshot, ms, simulated};
 use reloop::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use reloop::sync::{Arc, Mutex};
 use reloop::{Reactor, Result, thread};
@@ -78,4 +78,27 @@ fn a_long_run_shows_its_end_and_what_was_forced_before() {
     assert!(rows[0].starts_with("  > ") && rows[0].contains("\"early fault\""), "{report}");
     assert_eq!(rows[1], "    (77 events left out)");
     assert!(rows[25].starts_with("  ! ") && rows[25].ends_with("assert!(!is_broken);"), "{report}");
+}
+
+#[test]
+fn the_checkers_warnings_take_one_row_for_each_spell() {
+    let sim = simulated().named("blocked-workers", "").seeds(1).max_stall(ms(0));
+    let failure = sim.try_run(async |reactor| {
+        let (context, export) = (reactor.context(), || thread::sleep(ms(120_500)));
+        for workers in [10, 1] {
+            let exports = (0..workers).map(|_| context.execute_blocking_unordered(export));
+            context.all(exports).await.unwrap();
+        }
+        Err::<(), _>("too late")
+    });
+    let failure = failure.unwrap_err();
+    let directory = failure.write_files().unwrap();
+    for file in ["timeline.txt", "timeline.html"] {
+        let text = std::fs::read_to_string(directory.join(file)).unwrap();
+        let rows = Vec::from_iter(text.lines().filter(|line| line.contains(" blocked for ")));
+        assert_eq!(rows.len(), 2, "{text}");
+        assert_says(rows[0], &["for 60s (610 warnings on 10 threads, up to 120s)"]);
+        assert_says(rows[1], &["for 60.5s (60 warnings, up to 119.5s)"]);
+    }
+    assert_eq!(failure.to_string().matches(" blocked for ").count(), 1, "{failure}");
 }
