@@ -1,6 +1,6 @@
 //! Events in words.
 
-use crate::{Access, ContextRef, Event, Kind, LocalOp, LocalOutcome, Site, Trace};
+use crate::{Access, ContextRef, Event, Kind, LocalOp, LocalOutcome, ObjectKind, Site, Trace};
 use std::time::Duration;
 
 impl Event {
@@ -49,6 +49,7 @@ impl Event {
                 | Kind::Frozen { .. }
                 | Kind::Thawed
                 | Kind::WriteSent { .. }
+                | Kind::Stepped { access: Access::Read, on: ObjectKind::Completion, .. }
                 | Kind::Stepped {
                     access: Access::Start | Access::Resume | Access::Dispatch | Access::Post,
                     ..
@@ -145,7 +146,7 @@ impl Trace {
             Kind::Frozen { for_good } => if *for_good { "crashes" } else { "is paused" }.into(),
             Kind::Thawed => "is no longer paused".into(),
             Kind::Stalled { duration } => format!("stalls for {:?}", span(duration)),
-            Kind::Stepped { access, object, .. } => step(*access, *object),
+            Kind::Stepped { access, on, object, .. } => step(*access, *on, *object),
             Kind::Preempted { next, .. } => {
                 format!("is PREEMPTED by {}", self.thread(*next).name)
             }
@@ -171,20 +172,30 @@ fn local(op: LocalOp, key: &str, context: Option<ContextRef>, outcome: LocalOutc
     format!("{verb} local {key:?} on {}: {outcome}", on(context))
 }
 
-fn step(access: Access, object: u32) -> String {
-    let verb = match access {
-        Access::Read | Access::Write if object == 0 => return "passes a switch point".into(),
-        Access::Read => "reads object",
-        Access::Write => "writes object",
-        Access::Lock => "takes lock",
-        Access::LockShared => "shares lock",
-        Access::TryLock | Access::TryLockShared => "tries lock",
-        Access::Unlock => "releases lock",
-        Access::Post => "posts to object",
-        Access::Dispatch => "takes work from object",
-        Access::Yield => return "yields".into(),
-        Access::Start => return "starts".into(),
-        Access::Resume => return "resumes".into(),
+fn step(access: Access, on: ObjectKind, object: u32) -> String {
+    // Promises, timers and queues have ids in other events, which a second number would belie.
+    let numbered = match (access, on) {
+        (Access::Yield, _) => return "yields".into(),
+        (Access::Start, _) => return "starts".into(),
+        (Access::Resume, _) => return "resumes".into(),
+        (Access::Post, _) => return "hands out work".into(),
+        (Access::Dispatch, _) => return "takes up work".into(),
+        (Access::Lock, _) => "takes lock",
+        (Access::LockShared, _) => "shares lock",
+        (Access::TryLock | Access::TryLockShared, _) => "tries lock",
+        (Access::Unlock, _) => "releases lock",
+        (Access::Read, ObjectKind::Atomic) => "reads atomic",
+        (_, ObjectKind::Atomic) => "writes atomic",
+        (_, ObjectKind::Channel) => "uses channel",
+        (_, ObjectKind::Condvar) => "uses condvar",
+        (_, ObjectKind::Barrier) => "reaches barrier",
+        (Access::Read, ObjectKind::Promise) => return "checks a promise".into(),
+        (_, ObjectKind::Promise) => return "settles a promise".into(),
+        (_, ObjectKind::Timer) => return "tries to cancel a timer".into(),
+        (Access::Read, ObjectKind::WriteQueue) => return "checks a write queue".into(),
+        (_, ObjectKind::WriteQueue) => return "uses a write queue".into(),
+        _ if object == 0 => return "passes a switch point".into(),
+        _ => return "calls the runtime".into(),
     };
-    format!("{verb} {object}")
+    format!("{numbered} {object}")
 }

@@ -179,8 +179,8 @@ pub enum Kind {
     Stalled { duration: u64 },
     /// Detail: the calls that were in progress when a handler used up its loop's budget.
     Overran { callers: Vec<String> },
-    /// Detail: a thread passed a switch point.
-    Stepped { access: Access, object: u32, site: Site },
+    /// Detail: a thread passed a switch point. Objects of each kind are numbered from 1.
+    Stepped { access: Access, on: ObjectKind, object: u32, site: Site },
     /// Detail: the scheduler stopped this thread at `site` and ran `next`.
     Preempted { next: ThreadId, site: Site },
 }
@@ -247,4 +247,32 @@ pub enum Access {
     Start,
     /// Carry on after a wait.
     Resume,
+}
+
+/// What sort of shared state a switch point touches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ObjectKind {
+    /// Any other part of the runtime. Its object 0 is nothing in particular.
+    #[default]
+    Runtime,
+    /// A mutex or a read-write lock.
+    Lock,
+    /// An atomic.
+    Atomic,
+    /// A channel.
+    Channel,
+    /// A condition variable.
+    Condvar,
+    /// A barrier.
+    Barrier,
+    /// A promise that the scenario made.
+    Promise,
+    /// A promise that the runtime made, and settles.
+    Completion,
+    /// A timer.
+    Timer,
+    /// A write queue.
+    WriteQueue,
 }

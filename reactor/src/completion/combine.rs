@@ -1,5 +1,6 @@
 //! Completions made from others. None of them cancels anything.
 
+use super::Purpose;
 use crate::handoff::sync::Mutex;
 use crate::{Completion, Context, Error, Promise, Result, time, unwind};
 use std::sync::Arc;
@@ -39,7 +40,7 @@ impl<T: Send + 'static> Completion<T> {
     /// Fails with [`Error::TimedOut`] if the result takes longer than `limit`. The work goes on.
     #[track_caller]
     pub fn timeout(self, limit: Duration) -> Self {
-        let (promise, completion) = self.shared.context.promise();
+        let (promise, completion) = self.shared.context.promise_for(Purpose::plain());
         let (context, deadline) = (self.shared.context.clone(), time::now() + limit);
         context.spawn(async move {
             let sleep = time::sleep_until(deadline);
@@ -53,7 +54,7 @@ impl<T: Send + 'static> Completion<T> {
         self,
         step: impl FnOnce(Result<T>, Promise<U>) + Send + 'static,
     ) -> Completion<U> {
-        let (promise, completion) = self.shared.context.promise();
+        let (promise, completion) = self.shared.context.promise_for(Purpose::plain());
         self.on_complete(|result| step(result, promise));
         completion
     }
@@ -86,7 +87,7 @@ impl Context {
         completions: impl IntoIterator<Item = Completion<T>>,
     ) -> Completion<T> {
         let completions = Vec::from_iter(completions);
-        let (promise, first) = self.promise();
+        let (promise, first) = self.promise_for(Purpose::plain());
         if completions.is_empty() {
             promise.finish(Err(Error::Invalid("`any` needs at least one completion".into())));
         }
@@ -113,7 +114,7 @@ impl Context {
         fails_early: fn(&Result<T>) -> Option<Error>,
     ) -> Completion<Vec<T>> {
         let completions = Vec::from_iter(completions);
-        let (promise, gathered) = self.promise();
+        let (promise, gathered) = self.promise_for(Purpose::plain());
         let (count, results) = (completions.len(), Arc::new(Mutex::new(Vec::new())));
         if count == 0 {
             promise.finish(Ok(Vec::new()));

@@ -4,7 +4,7 @@ mod combine;
 
 use crate::handoff::slot::{Place, Slot};
 use crate::handoff::sync::Mutex;
-use crate::platform::{Access, Object};
+use crate::platform::{Access, Object, ObjectKind};
 use crate::thread::wait;
 use crate::{Context, Error, Result, Site, spans, time};
 use reloop_model::{Id, Kind};
@@ -23,6 +23,14 @@ pub(crate) struct Purpose {
     /// What waiters get if the promise is dropped.
     pub(crate) if_dropped: Error,
     pub(crate) origin: Site,
+}
+
+impl Purpose {
+    #[track_caller]
+    fn plain() -> Self {
+        let origin = Location::caller();
+        Self { what: "promise", if_dropped: Error::Abandoned { origin }, origin }
+    }
 }
 
 struct Shared<T> {
@@ -54,18 +62,17 @@ impl Context {
     /// A promise and its completion, whose callbacks will run on this context.
     #[track_caller]
     pub fn promise<T>(&self) -> (Promise<T>, Completion<T>) {
-        let origin = Location::caller();
-        self.promise_for(Purpose {
-            what: "promise",
-            if_dropped: Error::Abandoned { origin },
-            origin,
-        })
+        self.pair(Purpose::plain(), ObjectKind::Promise)
     }
 
+    /// A promise that the reactor itself settles.
     pub(crate) fn promise_for<T>(&self, purpose: Purpose) -> (Promise<T>, Completion<T>) {
-        let (id, context) = (self.env().next_id(), self.clone());
-        let shared =
-            Arc::new(Shared { id, context, purpose, object: Object::new(), slot: Slot::new() });
+        self.pair(purpose, ObjectKind::Completion)
+    }
+
+    fn pair<T>(&self, purpose: Purpose, kind: ObjectKind) -> (Promise<T>, Completion<T>) {
+        let (id, context, object) = (self.env().next_id(), self.clone(), Object::of(kind));
+        let shared = Arc::new(Shared { id, context, purpose, object, slot: Slot::new() });
         (Promise(Arc::new(Writer(shared.clone()))), Completion { shared, place: Place::default() })
     }
 }

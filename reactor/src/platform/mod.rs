@@ -12,7 +12,7 @@ pub use crate::thread::state::{SavedThread, run_as};
 pub use native::{TokioDriver, native};
 pub use net::{Accepted, Listener, Network, Stream};
 pub use object::Object;
-pub use reloop_model::Access;
+pub use reloop_model::{Access, ObjectKind};
 
 use crate::Site;
 use crate::thread::state;

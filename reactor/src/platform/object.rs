@@ -1,6 +1,6 @@
 //! The identity of a piece of shared state.
 
-use super::Access;
+use super::{Access, ObjectKind};
 use crate::Site;
 use crate::thread::state;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -10,9 +10,26 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 #[derive(Debug, Default)]
 pub struct Object(AtomicU64);
 
+/// The kind is kept in an object's top bits, so that it makes no lock or atomic larger.
+const KIND_SHIFT: u32 = 56;
+const KINDS: [ObjectKind; 10] = {
+    use ObjectKind::*;
+    [Runtime, Lock, Atomic, Channel, Condvar, Barrier, Promise, Completion, Timer, WriteQueue]
+};
+
 impl Object {
     pub(crate) const fn new() -> Self {
-        Self(AtomicU64::new(0))
+        Self::of(ObjectKind::Runtime)
+    }
+
+    pub(crate) const fn of(kind: ObjectKind) -> Self {
+        Self(AtomicU64::new((kind as u64) << KIND_SHIFT))
+    }
+
+    /// What a report calls it.
+    pub fn kind(&self) -> ObjectKind {
+        let code = self.0.load(Relaxed) >> KIND_SHIFT;
+        KINDS.into_iter().find(|kind| *kind as u64 == code).unwrap_or_default()
     }
 
     /// A number that no other object of this process has, given on first use.
@@ -20,9 +37,9 @@ impl Object {
     pub fn identity(&self) -> u64 {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         match self.0.load(Relaxed) {
-            0 => {
-                let fresh = NEXT.fetch_add(1, Relaxed);
-                self.0.compare_exchange(0, fresh, Relaxed, Relaxed).err().unwrap_or(fresh)
+            kind if kind.trailing_zeros() >= KIND_SHIFT => {
+                let fresh = kind | NEXT.fetch_add(1, Relaxed);
+                self.0.compare_exchange(kind, fresh, Relaxed, Relaxed).err().unwrap_or(fresh)
             }
             known => known,
         }

@@ -3,7 +3,7 @@
 use super::flusher::Flusher;
 use crate::completion::Purpose;
 use crate::handoff::sync::Mutex;
-use crate::platform::{Access, Object};
+use crate::platform::{Access, Object, ObjectKind};
 use crate::{Completion, Context, Error, Promise, Site};
 use bytes::Bytes;
 use reloop_model::{Id, Kind};
@@ -67,7 +67,7 @@ impl WriteQueue {
         let shared = Arc::new(Shared {
             id: context.env().next_id(),
             context: context.clone(),
-            object: Object::new(),
+            object: Object::of(ObjectKind::WriteQueue),
             state: Mutex::new(State { max_size: DEFAULT_MAX_SIZE, ..State::default() }),
         });
         context.spawn_at(Flusher::new(shared.clone(), site).run(writer), site);

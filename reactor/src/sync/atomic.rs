@@ -8,7 +8,7 @@
 //! assert_eq!(hits.into_inner(), 1);
 //! ```
 
-use crate::platform::{Access, Object};
+use crate::platform::{Access, Object, ObjectKind};
 use std::fmt;
 use std::panic::Location;
 use std::sync::atomic as real;
@@ -38,7 +38,7 @@ macro_rules! atomic {
         impl$(<$t>)? $atomic$(<$t>)? {
             /// An atomic that holds `value`.
             pub const fn new(value: $value) -> Self {
-                Self { object: Object::new(), inner: real::$atomic::new(value) }
+                Self { object: Object::of(ObjectKind::Atomic), inner: real::$atomic::new(value) }
             }
 
             /// Takes the value out.
@@ -94,7 +94,7 @@ macro_rules! atomic {
 
         impl$(<$t>)? Default for $atomic$(<$t>)? {
             fn default() -> Self {
-                Self { object: Object::new(), inner: Default::default() }
+                Self { object: Object::of(ObjectKind::Atomic), inner: Default::default() }
             }
         }
 

@@ -2,7 +2,7 @@
 
 use super::waiters::Waiters;
 use crate::handoff::sync::Mutex;
-use crate::platform::{Access, Object, Wait};
+use crate::platform::{Access, Object, ObjectKind, Wait};
 use std::panic::Location;
 
 /// As [`std::sync::Barrier`].
@@ -28,7 +28,12 @@ impl BarrierWaitResult {
 impl Barrier {
     /// A barrier that opens each time `parties` threads have reached it.
     pub const fn new(parties: usize) -> Self {
-        Self { parties, arrived: Mutex::new(0), object: Object::new(), waiters: Waiters::new() }
+        Self {
+            parties,
+            arrived: Mutex::new(0),
+            object: Object::of(ObjectKind::Barrier),
+            waiters: Waiters::new(),
+        }
     }
 
     /// Blocks until all the parties have called this.

@@ -2,7 +2,7 @@
 
 use super::MutexGuard;
 use super::waiters::Waiters;
-use crate::platform::{Access, Object, Wait};
+use crate::platform::{Access, Object, ObjectKind, Wait};
 use crate::time::{self, Instant};
 use std::panic::Location;
 use std::sync::{LockResult, PoisonError};
@@ -31,7 +31,7 @@ type Timed<'a, T> = LockResult<(MutexGuard<'a, T>, WaitTimeoutResult)>;
 impl Condvar {
     /// A condition variable with no waiters.
     pub const fn new() -> Self {
-        Self { object: Object::new(), waiters: Waiters::new() }
+        Self { object: Object::of(ObjectKind::Condvar), waiters: Waiters::new() }
     }
 
     /// Releases the lock, blocks until notified, and takes the lock again.

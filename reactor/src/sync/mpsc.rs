@@ -8,7 +8,7 @@
 
 use super::waiters::Waiters;
 use crate::handoff::sync::Mutex;
-use crate::platform::{Access, Object, Wait};
+use crate::platform::{Access, Object, ObjectKind, Wait};
 use crate::time::{self, Instant};
 use std::collections::VecDeque;
 use std::panic::Location;
@@ -57,7 +57,8 @@ pub fn sync_channel<T>(bound: usize) -> (SyncSender<T>, Receiver<T>) {
     let state =
         Mutex::new(State { queue: VecDeque::new(), room, senders: 1, receiver_gone: false });
     let (receivers, senders) = Default::default();
-    let channel = Arc::new(Channel { object: Object::new(), state, receivers, senders });
+    let channel =
+        Arc::new(Channel { object: Object::of(ObjectKind::Channel), state, receivers, senders });
     (SyncSender(channel.clone()), Receiver(channel))
 }
 

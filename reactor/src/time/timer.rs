@@ -3,7 +3,7 @@
 use super::{AlarmKey, Instant, nanos};
 use crate::handoff::sync::Mutex;
 use crate::owner::Lease;
-use crate::platform::{Access, Object};
+use crate::platform::{Access, Object, ObjectKind};
 use crate::{Context, Error, Result, Site, unwind};
 use reloop_model::{Id, Kind};
 use std::fmt;
@@ -93,7 +93,7 @@ impl Context {
             site,
             period,
             span: Span::current(),
-            object: Object::new(),
+            object: Object::of(ObjectKind::Timer),
             state,
         });
         // Under the lock, so that an undeploy that has seen the hook also sees the timer armed.

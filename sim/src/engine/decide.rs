@@ -12,7 +12,7 @@ use crate::search::order::Order;
 use crate::search::portfolio::Portfolio;
 use crate::search::script::{Move, Script};
 use crate::search::{CLOCK, Candidate, Op, Point, Strategy, View};
-use reloop::platform::Odds;
+use reloop::platform::{Object, Odds};
 use reloop_model::{Access, Kind, ThreadId};
 use rustc_hash::FxHashMap;
 use std::panic::Location;
@@ -131,6 +131,15 @@ impl State {
             self.scheduler.contender = Some(self.nominate(me, op)).filter(|_| !is_frozen);
         }
         self.decide(now)
+    }
+
+    #[inline]
+    pub(super) fn number(&mut self, object: &Object) -> u32 {
+        let number = self.locks.number(object.identity());
+        if let Some(explanation) = &mut self.scheduler.explanation {
+            explanation.note_object(number, object.kind());
+        }
+        number
     }
 
     /// Marks a thread as ready to do `op`.

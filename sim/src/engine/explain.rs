@@ -3,7 +3,7 @@
 use crate::recording::Recording;
 use crate::search::script::Move;
 use crate::search::{CLOCK, Candidate, Op, View};
-use reloop_model::{Access, Kind, ThreadId, ThreadKind};
+use reloop_model::{Access, Kind, ObjectKind, ThreadId, ThreadKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::panic::Location;
 
@@ -14,11 +14,26 @@ pub(super) struct Explanation {
     pub(super) turns: Vec<Candidate>,
     /// The virtual thread that each carrier was running at its last switch point.
     actors: FxHashMap<ThreadId, ThreadId>,
-    /// The reactor's own writes for a piece of work bear the place that handed the work out.
-    post_sites: FxHashSet<&'static Location<'static>>,
+    /// When the reactor fires a timer or delivers a result, it gives the place that asked for that.
+    /// Such a write is not the user's.
+    earlier_sites: FxHashSet<&'static Location<'static>>,
+    /// By the scheduler's number for an object: its kind, and its number among those of that kind.
+    names: FxHashMap<u32, (ObjectKind, u32)>,
+    counts: FxHashMap<ObjectKind, u32>,
 }
 
 impl Explanation {
+    #[cold]
+    pub(super) fn note_object(&mut self, number: u32, kind: ObjectKind) {
+        self.names.entry(number).or_insert_with(|| {
+            (kind, *self.counts.entry(kind).and_modify(|count| *count += 1).or_insert(1))
+        });
+    }
+
+    pub(super) fn name(&self, number: u32) -> (ObjectKind, u32) {
+        self.names.get(&number).copied().unwrap_or_default()
+    }
+
     /// At a switch point the caller is on the thread's own stack, and can ask who it is.
     pub(super) fn note_actor(&mut self, me: ThreadId, at_switch_point: bool, so_far: &Recording) {
         let actor = at_switch_point.then(reloop::platform::current_thread);
@@ -53,12 +68,12 @@ impl Explanation {
     }
 
     pub(super) fn stepped(&mut self, thread: ThreadId, op: Op, now: u64, to: &mut Recording) {
-        let Op { access, object, site } = op;
-        if access == Access::Post {
-            self.post_sites.insert(site);
+        let (Op { access, site, .. }, (on, object)) = (op, self.name(op.object));
+        if access != Access::Write || !matches!(on, ObjectKind::Timer | ObjectKind::Completion) {
+            self.earlier_sites.insert(site);
+        } else if self.earlier_sites.contains(site) {
+            return;
         }
-        if access != Access::Write || !self.post_sites.contains(site) {
-            to.push(now, self.actor(thread), Kind::Stepped { access, object, site: site.into() });
-        }
+        to.push(now, self.actor(thread), Kind::Stepped { access, on, object, site: site.into() });
     }
 }

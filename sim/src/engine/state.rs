@@ -342,8 +342,9 @@ impl State {
             _ if thread.is_frozen => None,
             Status::Ready(Candidate { op, .. }) if !self.locks.allows(op) => {
                 let holders = self.locks.holders(op.object).iter().map(|h| (h.thread, h.site));
+                let explanation = self.scheduler.explanation.as_ref();
                 Some(hang::Stuck::Lock {
-                    object: op.object,
+                    object: explanation.map_or(op.object, |it| it.name(op.object).1),
                     site: op.site,
                     holders: holders.collect(),
                 })

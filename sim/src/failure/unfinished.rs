@@ -110,7 +110,7 @@ impl<'a> Unfinished<'a> {
             }
             Kind::Suspended { what, site } => _ = self.suspended.insert(thread, (what, site)),
             Kind::Resumed => _ = self.suspended.remove(&thread),
-            Kind::Stepped { access, object, site } => self.step(thread, *access, *object, site),
+            Kind::Stepped { access, object, site, .. } => self.step(thread, *access, *object, site),
             other => self.observe_bus(other),
         }
     }
