@@ -2,7 +2,8 @@
 
 use super::Purpose;
 use crate::handoff::sync::Mutex;
-use crate::{Completion, Context, Error, Promise, Result, time, unwind};
+use crate::{Completion, Context, Error, Promise, Result, Site, time, unwind};
+use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -60,6 +61,11 @@ impl<T: Send + 'static> Completion<T> {
     }
 }
 
+/// For callbacks that run none of the user's code, and that a timeline therefore leaves out.
+fn own_site() -> Site {
+    Location::caller()
+}
+
 impl Context {
     /// Every value, in the order given; or the first failure, as soon as it comes.
     #[track_caller]
@@ -94,7 +100,7 @@ impl Context {
         let left = Arc::new(Mutex::new(completions.len()));
         for completion in completions {
             let (promise, left) = (promise.clone(), left.clone());
-            completion.on_complete(move |result| {
+            completion.call_back(own_site(), move |result| {
                 let mut left = left.lock();
                 *left -= usize::from(result.is_err());
                 let decides = result.is_ok() || *left == 0;
@@ -121,7 +127,7 @@ impl Context {
         }
         for (index, completion) in completions.into_iter().enumerate() {
             let (promise, results) = (promise.clone(), results.clone());
-            completion.on_complete(move |result| {
+            completion.call_back(own_site(), move |result| {
                 if let Some(error) = fails_early(&result) {
                     return promise.finish(Err(error));
                 }

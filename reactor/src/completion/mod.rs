@@ -151,8 +151,17 @@ impl<T> Completion<T> {
     where
         T: Send + 'static,
     {
-        let (site, shared) = (Location::caller(), self.shared.clone());
-        shared.object.touch(Access::Read, site);
+        self.call_back(Location::caller(), callback);
+    }
+
+    /// `site` is what the trace gives as the callback's source.
+    #[track_caller]
+    fn call_back(self, site: Site, callback: impl FnOnce(Result<T>) + Send + 'static)
+    where
+        T: Send + 'static,
+    {
+        let shared = self.shared.clone();
+        shared.object.touch(Access::Read, Location::caller());
         let context = shared.context.clone();
         let call = spans::carry(move || callback(self.read()));
         let waker = Waker::from(Arc::new(Once(Mutex::new(Some(move || {

@@ -84,7 +84,7 @@ fn a_long_run_shows_its_end_and_what_was_forced_before() {
 fn the_checkers_warnings_take_one_row_for_each_spell() {
     let sim = simulated().named("blocked-workers", "").seeds(1).max_stall(ms(0));
     let failure = sim.try_run(async |reactor| {
-        let (context, export) = (reactor.context(), || thread::sleep(ms(120_500)));
+        let (context, export) = (reactor.context(), || thread::sleep(ms(120_250)));
         for workers in [10, 1] {
             let exports = (0..workers).map(|_| context.execute_blocking_unordered(export));
             context.all(exports).await.unwrap();
@@ -98,7 +98,7 @@ fn the_checkers_warnings_take_one_row_for_each_spell() {
         let rows = Vec::from_iter(text.lines().filter(|line| line.contains(" blocked for ")));
         assert_eq!(rows.len(), 2, "{text}");
         assert_says(rows[0], &["for 60s (610 warnings on 10 threads, up to 120s)"]);
-        assert_says(rows[1], &["for 60.5s (60 warnings, up to 119.5s)"]);
+        assert_says(rows[1], &["for 60.75s (60 warnings, up to 119.75s)"]);
     }
     assert_eq!(failure.to_string().matches(" blocked for ").count(), 1, "{failure}");
 }

@@ -103,9 +103,10 @@ fn random_programs_have_the_same_outcomes_in_fewer_runs() {
     assert!(reduced < full && outcomes > 20, "{totals:?}");
 }
 
+/// It takes a run to learn that a state is not new, so the gain comes with a second preemption.
 #[test]
 fn threads_that_only_read_are_mostly_skipped() {
-    let [reduced, full, _] = compare(1, |_| run(vec![vec![Step::Load(0); 3]; 3]));
+    let [reduced, full, _] = compare(2, |_| run(vec![vec![Step::Load(0); 3]; 3]));
     assert!(reduced * 2 < full, "{reduced} against {full}");
 }
 
