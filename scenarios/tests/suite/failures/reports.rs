@@ -100,5 +100,5 @@ fn the_checkers_warnings_take_one_row_for_each_spell() {
         assert_says(rows[0], &["for 60s (610 warnings on 10 threads, up to 120s)"]);
         assert_says(rows[1], &["for 60.75s (60 warnings, up to 119.75s)"]);
     }
-    assert_eq!(failure.to_string().matches(" blocked for ").count(), 1, "{failure}");
+    assert_eq!(failure.to_string().matches(" blocked for ").count(), 2, "{failure}");
 }
