@@ -101,7 +101,8 @@ impl Trace {
             Kind::Resumed => "is resumed".into(),
             Kind::ThreadLocal { key, context, replaced, .. } => {
                 let verb = if *replaced { "sets" } else { "reads" };
-                format!("{verb} thread-local {key} on duplicate {context}")
+                let name = key.rsplit("::").next().unwrap_or(key);
+                format!("{verb} thread-local {name} on duplicate {context}")
             }
             Kind::Blocked { culprit, duration, .. } => {
                 format!("finds {} blocked for {:?}", self.thread(*culprit).name, span(duration))

@@ -10,11 +10,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 #[derive(Debug, Default)]
 pub struct Object(AtomicU64);
 
-/// The kind is kept in an object's top bits, so that it makes no lock or atomic larger.
+/// The kind is kept in an object's top bits, so that it makes no atomic larger.
 const KIND_SHIFT: u32 = 56;
-const KINDS: [ObjectKind; 10] = {
+const KINDS: [ObjectKind; 9] = {
     use ObjectKind::*;
-    [Runtime, Lock, Atomic, Channel, Condvar, Barrier, Promise, Completion, Timer, WriteQueue]
+    [Runtime, Atomic, Channel, Condvar, Barrier, Promise, Completion, Timer, WriteQueue]
 };
 
 impl Object {
@@ -26,7 +26,7 @@ impl Object {
         Self(AtomicU64::new((kind as u64) << KIND_SHIFT))
     }
 
-    /// What a report calls it.
+    /// What a report calls it. A lock is known by how it is used, and not by this.
     pub fn kind(&self) -> ObjectKind {
         let code = self.0.load(Relaxed) >> KIND_SHIFT;
         KINDS.into_iter().find(|kind| *kind as u64 == code).unwrap_or_default()

@@ -9,7 +9,7 @@ use std::sync::{LockResult, PoisonError};
 use std::time::Duration;
 
 /// As [`std::sync::Condvar`]. Waiters are woken in the order in which they came.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Condvar {
     object: Object,
     waiters: Waiters,
@@ -27,6 +27,12 @@ impl WaitTimeoutResult {
 }
 
 type Timed<'a, T> = LockResult<(MutexGuard<'a, T>, WaitTimeoutResult)>;
+
+impl Default for Condvar {
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 impl Condvar {
     /// A condition variable with no waiters.

@@ -59,7 +59,7 @@ macro_rules! forward_lock {
             /// An unlocked lock.
             pub const fn new(value: T) -> Self {
                 Self {
-                    object: Object::of($crate::platform::ObjectKind::Lock),
+                    object: Object::new(),
                     contenders: Contenders::new(),
                     inner: std::sync::$lock::new(value),
                 }

@@ -134,10 +134,10 @@ impl State {
     }
 
     #[inline]
-    pub(super) fn number(&mut self, object: &Object) -> u32 {
+    pub(super) fn number(&mut self, object: &Object, access: Access) -> u32 {
         let number = self.locks.number(object.identity());
         if let Some(explanation) = &mut self.scheduler.explanation {
-            explanation.note_object(number, object.kind());
+            explanation.note_object(number, object.kind(), access);
         }
         number
     }
@@ -186,7 +186,7 @@ impl State {
         if pick.thread == CLOCK {
             let duration = pick.since - now;
             self.scheduler.stall_left -= duration;
-            self.record(now, self.scheduler.last, Kind::Stalled { duration });
+            self.record(now, self.scheduler.candidates[0].thread, Kind::Stalled { duration });
             return Next::Stall(pick.since);
         }
         self.give_turn(pick, now);

@@ -3,7 +3,7 @@
 use crate::recording::Recording;
 use crate::search::script::Move;
 use crate::search::{CLOCK, Candidate, Op, View};
-use reloop_model::{Access, Kind, ObjectKind, ThreadId, ThreadKind};
+use reloop_model::{Access, Kind, ObjectKind, Site, ThreadId, ThreadKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::panic::Location;
 
@@ -14,8 +14,7 @@ pub(super) struct Explanation {
     pub(super) turns: Vec<Candidate>,
     /// The virtual thread that each carrier was running at its last switch point.
     actors: FxHashMap<ThreadId, ThreadId>,
-    /// When the reactor fires a timer or delivers a result, it gives the place that asked for that.
-    /// Such a write is not the user's.
+    /// Those of the steps that were surely the user's.
     earlier_sites: FxHashSet<&'static Location<'static>>,
     /// By the scheduler's number for an object: its kind, and its number among those of that kind.
     names: FxHashMap<u32, (ObjectKind, u32)>,
@@ -24,7 +23,10 @@ pub(super) struct Explanation {
 
 impl Explanation {
     #[cold]
-    pub(super) fn note_object(&mut self, number: u32, kind: ObjectKind) {
+    pub(super) fn note_object(&mut self, number: u32, kind: ObjectKind, access: Access) {
+        use Access::{Lock, LockShared, TryLock, TryLockShared};
+        let is_lock = matches!(access, Lock | LockShared | TryLock | TryLockShared);
+        let kind = if is_lock { ObjectKind::Lock } else { kind };
         self.names.entry(number).or_insert_with(|| {
             (kind, *self.counts.entry(kind).and_modify(|count| *count += 1).or_insert(1))
         });
@@ -57,7 +59,8 @@ impl Explanation {
         if pick.thread == CLOCK {
             self.turns.push(*pick);
         } else if forced {
-            let (next, site) = (self.actor(pick.thread), view.candidates[0].op.site.into());
+            let (next, op) = (self.actor(pick.thread), view.candidates[0].op);
+            let site = if self.is_the_reactors(op) { Site::caller() } else { op.site.into() };
             to.push(now, self.actor(point.thread), Kind::Preempted { next, site });
         }
     }
@@ -67,13 +70,23 @@ impl Explanation {
         self.stepped(pick.thread, pick.op, now, to);
     }
 
+    /// When the reactor fires a timer or delivers a result, it gives the place that asked for that.
+    fn is_the_reactors(&self, op: Op) -> bool {
+        self.could_be_the_reactors(op) && self.earlier_sites.contains(op.site)
+    }
+
+    fn could_be_the_reactors(&self, op: Op) -> bool {
+        op.access == Access::Write
+            && matches!(self.name(op.object).0, ObjectKind::Timer | ObjectKind::Completion)
+    }
+
     pub(super) fn stepped(&mut self, thread: ThreadId, op: Op, now: u64, to: &mut Recording) {
-        let (Op { access, site, .. }, (on, object)) = (op, self.name(op.object));
-        if access != Access::Write || !matches!(on, ObjectKind::Timer | ObjectKind::Completion) {
-            self.earlier_sites.insert(site);
-        } else if self.earlier_sites.contains(site) {
-            return;
+        if !self.could_be_the_reactors(op) {
+            self.earlier_sites.insert(op.site);
         }
-        to.push(now, self.actor(thread), Kind::Stepped { access, on, object, site: site.into() });
+        if !self.is_the_reactors(op) {
+            let ((on, object), access, site) = (self.name(op.object), op.access, op.site.into());
+            to.push(now, self.actor(thread), Kind::Stepped { access, on, object, site });
+        }
     }
 }

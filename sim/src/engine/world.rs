@@ -126,7 +126,7 @@ impl World {
         site: &'static Location<'static>,
     ) -> bool {
         let Some((mut state, me)) = self.caller() else { return true };
-        let object = object.map_or(0, |object| state.number(object));
+        let object = object.map_or(0, |object| state.number(object, access));
         let op = Op { access, object, site };
         let points = state.thread(me).points;
         let needs_decision = if access == Access::Unlock {

@@ -1,12 +1,52 @@
 //! Making one row of what repeats, so that it does not crowd the rest out of a timeline.
 
 use super::story::{Row, Tone};
-use reloop_model::{Kind, ThreadId, Trace};
+use reloop_model::{Event, Kind, ThreadId, Trace};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 pub(super) fn folded(trace: &Trace, rows: &[Row]) -> Vec<Row> {
     fold_spins(trace, &fold_warnings(trace, rows))
+}
+
+/// For a story that is too long for a report. A picture needs every thread's rows.
+pub(super) fn abridged(trace: &Trace, rows: &[Row]) -> Vec<Row> {
+    fold_crowds(&without_empty_polls(trace, rows))
+}
+
+/// Drops each poll of a task, but its first, that has no row of its own to show.
+fn without_empty_polls(trace: &Trace, rows: &[Row]) -> Vec<Row> {
+    let mut seen = BTreeSet::new();
+    let kept = rows.iter().enumerate().filter(|(index, row)| {
+        let Some(Kind::Entered { handler, .. }) = kind(trace, row) else { return true };
+        let is_exit =
+            |it: &Event| it.thread == row.thread && matches!(it.kind, Kind::Exited { .. });
+        let next = rows.get(index + 1).map_or(trace.events.len(), |next| next.event);
+        let is_over = trace.events[row.event..next].iter().any(is_exit);
+        let is_tick = matches!(
+            trace.events.get(row.event + 1),
+            Some(Event { kind: Kind::TimerFired { .. }, .. })
+        );
+        seen.insert(*handler) || !is_over || is_tick || row.tone != Tone::Plain
+    });
+    kept.map(|(_, row)| row.clone()).collect()
+}
+
+/// Makes one row of many threads that do the same thing in turn.
+fn fold_crowds(rows: &[Row]) -> Vec<Row> {
+    let is_alike = |a: &Row, b: &Row| {
+        a.thread != b.thread
+            && a.tone == Tone::Plain
+            && *b == Row { event: b.event, thread: b.thread, ..a.clone() }
+    };
+    let fold = |crowd: &[Row]| match BTreeSet::from_iter(crowd.iter().map(|row| row.thread)).len() {
+        threads if threads > 3 && threads == crowd.len() => {
+            let text = format!("{}, as do {} more threads", crowd[0].text, threads - 1);
+            vec![Row { text, ..crowd[0].clone() }]
+        }
+        _ => crowd.to_vec(),
+    };
+    rows.chunk_by(is_alike).flat_map(fold).collect()
 }
 
 fn kind<'a>(trace: &'a Trace, row: &Row) -> Option<&'a Kind> {

@@ -2,7 +2,8 @@
 
 use super::Cause;
 use super::source::user_place;
-use reloop_model::{Access, Event, Kind, ThreadId, Trace};
+use reloop_model::{Access, Event, Kind, ObjectKind, ThreadId, Trace};
+use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Tone {
@@ -57,6 +58,26 @@ fn retells(next: &Event, step: &Event) -> bool {
     is_its_effect && next.thread == step.thread
 }
 
+/// Whether the user's code reaches each object from more than one thread.
+fn sharing(events: &[Event]) -> FxHashMap<(ObjectKind, u32), (ThreadId, bool)> {
+    let mut objects = FxHashMap::default();
+    for event in events {
+        if let Kind::Stepped { on, object, .. } = event.kind
+            && is_part_of_the_runtime(on, object)
+            && user_site(event).is_some()
+        {
+            let (first, is_shared) = objects.entry((on, object)).or_insert((event.thread, false));
+            *is_shared |= *first != event.thread;
+        }
+    }
+    objects
+}
+
+/// A step on such an object is worth a row only if another thread could race with it.
+fn is_part_of_the_runtime(kind: ObjectKind, object: u32) -> bool {
+    matches!(kind, ObjectKind::Runtime | ObjectKind::WriteQueue) && object != 0
+}
+
 fn row(trace: &Trace, index: usize, tone: Tone) -> Row {
     let event = &trace.events[index];
     let (text, site) = (trace.describe(event), user_site(event));
@@ -67,12 +88,13 @@ fn row(trace: &Trace, index: usize, tone: Tone) -> Row {
 pub(super) fn rows(trace: &Trace, cause: Option<&Cause>) -> Vec<Row> {
     let failing = cause.and_then(|cause| cause.event);
     let events = &trace.events[..failing.map_or(trace.events.len(), |index| index + 1)];
-    let mut rows = Vec::<Row>::new();
+    let (mut rows, sharing) = (Vec::<Row>::new(), sharing(events));
     for (index, event) in events.iter().enumerate() {
         let tone = match event.kind {
             _ if Some(index) == failing => Tone::Failing,
-            Kind::Stepped { access, object, .. } => {
-                if events.get(index + 1).is_some_and(|next| retells(next, event)) {
+            Kind::Stepped { access, on, object, .. } => {
+                let is_private = matches!(sharing.get(&(on, object)), Some((_, false)));
+                if is_private || events.get(index + 1).is_some_and(|next| retells(next, event)) {
                     continue;
                 }
                 let taken = rows.last_mut().filter(|last| {
@@ -82,6 +104,16 @@ pub(super) fn rows(trace: &Trace, cause: Option<&Cause>) -> Vec<Row> {
                 });
                 if let Some(taken) = taken {
                     taken.text = format!("takes and releases lock {object}");
+                    continue;
+                }
+                Tone::Plain
+            }
+            Kind::TimerFired { timer, context } => {
+                let handler = rows.last_mut().filter(|last| {
+                    matches!(events[last.event].kind, Kind::Entered { handler, .. } if handler == timer)
+                });
+                if let Some(handler) = handler {
+                    handler.text = format!("fires timer {timer} on {context}");
                     continue;
                 }
                 Tone::Plain
@@ -112,7 +144,12 @@ fn name_preemptors(trace: &Trace, rows: &mut [Row]) {
         {
             let by =
                 &trace.thread(after.filter(|after| *after != row.thread).unwrap_or(*next)).name;
-            let place = if row.site.is_some() { ", just before" } else { "" };
+            let mut earlier = trace.events[..row.event].iter().rev();
+            let place = match earlier.find(|it| it.thread == row.thread).map(|it| &it.kind) {
+                _ if row.site.is_some() => ", just before",
+                Some(Kind::Finished { .. }) => ", before it hands the result over",
+                _ => "",
+            };
             rows[index].text = format!("is PREEMPTED by {by}{place}");
         }
     }

@@ -1,7 +1,7 @@
 //! A trace as text, one event a line.
 
 use super::Cause;
-use super::folding::folded;
+use super::folding::{abridged, folded};
 use super::source::{Sources, common_directory};
 use super::story::{Row, Tone, rows, user_site};
 use crate::report::count;
@@ -48,8 +48,10 @@ pub(crate) fn whole(trace: &Trace, with_sites: bool) -> String {
 
 /// The last rows before a failure, and before those the latest that were forced, with their code.
 pub(super) fn ending(trace: &Trace, cause: &Cause, lines: usize) -> String {
+    let fits = |rows: &[Row]| rows.len() <= lines + lines / 4;
     let all = folded(trace, &rows(trace, Some(cause)));
-    let tail = if all.len() <= lines + lines / 4 { 0 } else { all.len() - lines };
+    let all = if fits(&all) { all } else { abridged(trace, &all) };
+    let tail = if fits(&all) { 0 } else { all.len() - lines };
     let forced = Vec::from_iter((0..tail).filter(|index| all[*index].tone == Tone::Forced));
     let mut places = Vec::new();
     for index in &forced[forced.len().saturating_sub(lines / 4)..] {

@@ -2,10 +2,11 @@
 
 use crate::config::Config;
 use crate::engine::{self, Guide, Plan, Run};
+use crate::search::Point;
 use crate::search::class::SWITCH_POINT;
 use crate::search::order::Stretch;
 use crate::search::script::{Cost, Move};
-use reloop_model::Access;
+use reloop_model::{Access, ThreadId};
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
@@ -23,6 +24,8 @@ struct Shrinker {
     best: Run,
     /// That of `best`.
     order: Vec<Stretch>,
+    /// The threads that were seen to have work as soon as they start.
+    eager: BTreeSet<ThreadId>,
     started: Instant,
     limit: Duration,
     runs: usize,
@@ -50,16 +53,17 @@ pub(super) fn shrink(plan: &Plan, failed: Run, limit: Duration) -> Run {
     let config = Arc::new(Config { max_steps, ..Config::clone(&plan.config) });
     let (plan, started) = (Plan { config, ..plan.clone() }, Instant::now());
     let (order, best) = (Stretch::all(&failed.turns), failed);
-    let mut shrinker = Shrinker { plan, best, order, started, limit, runs: 0, steps: 0, leaked: 0 };
+    let (eager, runs, steps, leaked) = Default::default();
+    let mut shrinker = Shrinker { plan, best, order, eager, started, limit, runs, steps, leaked };
     shrinker.cut_tail();
     while !shrinker.best.moves.is_empty() && shrinker.may_go_on() {
-        let before = rank(&shrinker.best);
+        let before = (rank(&shrinker.best), shrinker.eager.len());
         shrinker.put_off_threads();
         shrinker.put_off_stretches();
         shrinker.run_on();
         shrinker.drop_moves();
         shrinker.lower_choices();
-        if rank(&shrinker.best) == before {
+        if (rank(&shrinker.best), shrinker.eager.len()) == before {
             break;
         }
     }
@@ -83,6 +87,10 @@ impl Shrinker {
         self.runs += 1;
         self.steps += run.steps;
         self.leaked += run.signs.leaked;
+        self.eager.extend(run.moves.iter().filter_map(|step| match step {
+            Move::Run { point: Point { thread, nth: 1 }, forced: true, .. } => Some(*thread),
+            _ => None,
+        }));
         let causes = run.cause().zip(self.best.cause());
         let is_same =
             causes.is_some_and(|(a, b)| a.signature == b.signature && a.places == b.places);
@@ -97,7 +105,9 @@ impl Shrinker {
         self.attempt(Guide::Script(moves.into()))
     }
 
-    fn attempt_order(&mut self, order: Vec<Stretch>) -> bool {
+    fn attempt_order(&mut self, mut order: Vec<Stretch>) -> bool {
+        // Once started, an eager thread could only be left out by force.
+        order.extend(self.eager.iter().map(|thread| Stretch::unstarted(*thread)));
         let is_choice = |step: &&Move| matches!(step, Move::Choose { .. });
         let choices = self.best.moves.iter().filter(is_choice).cloned().collect();
         self.attempt(Guide::Order(order.into(), choices))

@@ -24,6 +24,11 @@ impl Stretch {
         runs.filter_map(|run| run.last().map(Self::through)).collect()
     }
 
+    /// Has no steps, and keeps a thread that has no other stretch from starting.
+    pub(crate) fn unstarted(thread: ThreadId) -> Self {
+        Self { thread, last: 0 }
+    }
+
     fn through(step: &Candidate) -> Self {
         let last = if step.thread == CLOCK { step.since } else { step.position };
         Self { thread: step.thread, last }

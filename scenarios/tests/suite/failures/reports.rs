@@ -102,3 +102,43 @@ fn the_checkers_warnings_take_one_row_for_each_spell() {
     }
     assert_eq!(failure.to_string().matches(" blocked for ").count(), 2, "{failure}");
 }
+
+#[test]
+fn steps_name_their_objects_by_kind() {
+    let failure = simulated().seeds(1).try_run(async |reactor| {
+        let (first, second, flag) = (Mutex::new(()), Mutex::<()>::default(), AtomicU32::default());
+        drop((first.lock(), second.lock(), flag.load(SeqCst)));
+        let (sender, _receiver) = reloop::sync::mpsc::channel();
+        sender.send(()).unwrap();
+        reloop::sync::Condvar::default().notify_all();
+        let (promise, completion) = reactor.context().promise();
+        promise.complete(())?;
+        reactor.new_context().all([completion.map(drop)]).await?;
+        Err(reloop::Error::Cancelled) as Result<()>
+    });
+    let report = failure.unwrap_err().to_string();
+    let names = ["takes lock 1", "takes lock 2", "reads atomic 1", "channel 1", "condvar 1"];
+    assert_says(&report, &names);
+    assert_eq!(report.matches("settles a promise").count(), 1, "{report}");
+    assert!(!report.contains("calls the runtime"), "{report}");
+}
+
+#[test]
+fn a_long_story_loses_its_empty_polls_and_its_crowds() {
+    let failure = simulated().seeds(1).max_stall(ms(0)).try_run(async |reactor| {
+        let context = reactor.context();
+        let naps = (0..8).map(|_| {
+            context.execute_blocking_unordered(|| (0..2).for_each(|_| thread::sleep(ms(1))))
+        });
+        context.all(naps).await?;
+        let ticks = context.spawn(async {
+            for _ in 0..40 {
+                reloop::time::sleep(ms(1)).await;
+            }
+        });
+        ticks.await.and(Err::<(), _>(reloop::Error::Cancelled))
+    });
+    let report = failure.unwrap_err().to_string();
+    assert_says(&report, &["sleeps 1ms, as do 7 more threads"]);
+    assert_eq!(report.matches(" runs #").count(), 1, "{report}");
+}

@@ -64,6 +64,7 @@ fn bystanders_leave_the_story() {
         |kind: &Kind| matches!(kind, Kind::Stepped { access: reloop_model::Access::Lock, .. });
     let locking = failure.trace().events.iter().filter(|event| is_lock(&event.kind));
     assert_eq!(BTreeSet::from_iter(locking.map(|event| event.thread)).len(), 2, "{failure}");
+    assert_cost(&failure, "1 forced switch");
 }
 
 #[test]
