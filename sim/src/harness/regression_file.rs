@@ -17,6 +17,8 @@ use crate::search::{CLOCK, Point};
 use reloop_model::{ThreadId, Trace};
 use std::fmt::Write;
 
+/// What a space becomes when it is pasted from a page. One that a label really has is escaped.
+const NO_BREAK: char = '\u{a0}';
 const HEADER: &str = "reloop-regression";
 const FORMAT: u32 = 1;
 
@@ -33,7 +35,7 @@ pub(super) type Damage = (usize, String);
 impl Regression {
     pub(super) fn to_text(&self, comment: &str, trace: &Trace) -> String {
         let name = |thread: ThreadId| trace.thread(thread).name.escape_debug().to_string();
-        let mut text: String = comment.lines().map(|line| format!("# {line}\n")).collect();
+        let mut text: String = lines(comment).map(|line| format!("# {line}\n")).collect();
         _ = writeln!(text, "{HEADER} {FORMAT}\nseed {}\nmode {}", self.seed, self.mode);
         for step in &self.moves {
             _ = match step {
@@ -52,7 +54,8 @@ impl Regression {
                     )
                 }
                 Move::Choose { label, nth, value } => {
-                    writeln!(text, "choose {nth} = {value} {}", serde_json::Value::from(&**label))
+                    let label = serde_json::Value::from(&**label).to_string();
+                    writeln!(text, "choose {nth} = {value} {}", label.replace(NO_BREAK, "\\u00a0"))
                 }
             };
         }
@@ -67,7 +70,8 @@ impl Regression {
     }
 
     fn parse(text: &str) -> Result<Self, Damage> {
-        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+        let text = text.trim_start_matches('\u{feff}').replace(NO_BREAK, " ");
+        let lines = (1..).zip(lines(&text).map(str::trim));
         let mut lines = lines.filter(|(_, line)| !is_comment(line));
         let mut last_number = 1;
         let mut next = |expected: &str| {
@@ -102,6 +106,10 @@ impl Regression {
             Err(_) => Ok(Self { seed, mode, moves }),
         }
     }
+}
+
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.split('\r'))
 }
 
 fn is_comment(text: &str) -> bool {
@@ -214,7 +222,8 @@ mod tests {
         let any_move = |random: &mut Random| {
             let (from, nth, to) = (number(random), number(random), ThreadId(number(random)));
             if random.chance(0.3) {
-                let pieces = ["A", " ", "#", "\"", "\\", "\n", "\r", "=", ":", "é", "\u{2028}"];
+                let pieces =
+                    ["A", " ", "#", "\"", "\\", "\n", "\r", "=", ":", "é", "\u{a0}", "\u{2028}"];
                 let label: String = (0..random.below(6)).map(|_| random.one_of(&pieces)).collect();
                 return Move::Choose { label: label.into(), nth, value: random.next() };
             }
@@ -235,8 +244,8 @@ mod tests {
                 let (words, label) = line.split_at(line.find('"').unwrap_or(line.len()));
                 let words = if random.chance(0.5) { words.to_uppercase() } else { words.into() };
                 text += &words.replace(' ', random.one_of(&[" ", "\t", "   ", "\u{a0}"]));
-                text += label;
-                text += random.one_of(&["\n", "\r\n", " \n\n  ", " # \"why\"\r\n"]);
+                text += &label.replace(' ', random.one_of(&[" ", "\u{a0}"]));
+                text += random.one_of(&["\n", "\r\n", "\r", " \n\n  ", " # \"why\"\r\n"]);
             }
             assert_eq!(Regression::parse(&text), Ok(regression), "{text}");
         }

@@ -1,9 +1,11 @@
 //! Making a failing schedule as plain as it can be while it still fails in the same way.
 
+use crate::Exhaustive;
 use crate::config::Config;
 use crate::engine::{self, Guide, Plan, Run};
 use crate::search::Point;
 use crate::search::class::SWITCH_POINT;
+use crate::search::exhaustive::Explorer;
 use crate::search::order::Stretch;
 use crate::search::script::{Cost, Move};
 use reloop_model::{Access, ThreadId};
@@ -14,6 +16,7 @@ use std::time::{Duration, Instant};
 
 /// The search usually ends at one of these and not at its time limit, so that its result repeats.
 const MOST_RUNS: usize = 3_000;
+const MOST_EXPLORED: usize = 400;
 const MOST_STEPS: u64 = 4_000_000;
 const MOST_LEAKED_THREADS: usize = 64;
 /// How much further a thread is let go when it should run until it waits.
@@ -63,7 +66,7 @@ pub(super) fn shrink(plan: &Plan, failed: Run, limit: Duration) -> Run {
         shrinker.run_on();
         shrinker.drop_moves();
         shrinker.lower_choices();
-        if (rank(&shrinker.best), shrinker.eager.len()) == before {
+        if (rank(&shrinker.best), shrinker.eager.len()) == before && !shrinker.look_elsewhere() {
             break;
         }
     }
@@ -192,6 +195,24 @@ impl Shrinker {
             |shrinker| shrinker.best.moves.len(),
             |shrinker, part| shrinker.attempt_moves(without(&shrinker.best.moves, part)),
         );
+    }
+
+    /// Edits end in a local minimum. A small scenario can be searched whole for a lower one.
+    fn look_elsewhere(&mut self) -> bool {
+        let Cost { switches, stalls, choices, .. } = Cost::of(&self.best.moves);
+        if switches + stalls < 2 || choices > 0 {
+            return false;
+        }
+        let explorer = Explorer::new(Exhaustive::preemptions(switches + stalls - 1));
+        for _ in 0..MOST_EXPLORED {
+            if self.attempt(Guide::Explorer(explorer.clone())) {
+                return true;
+            }
+            if !self.may_go_on() || !explorer.advance() {
+                break;
+            }
+        }
+        false
     }
 
     /// Bisects each choice's value towards 0.

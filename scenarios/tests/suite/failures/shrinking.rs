@@ -68,6 +68,16 @@ fn bystanders_leave_the_story() {
 }
 
 #[test]
+fn a_simpler_schedule_is_found_even_if_no_edit_leads_to_it() {
+    let bug = reloop_scenarios::find("stale-cache-load").unwrap();
+    for start in (0..20).map(|trial| trial * 1_000_000) {
+        let sim = bug.sim().native(false).ignore_variables().seed_range(start..start + 1_000);
+        let failure = bug.run(sim).unwrap_err();
+        assert!(matches!(failure.forced_switches(), Some(..2)), "{failure}");
+    }
+}
+
+#[test]
 fn only_the_faults_that_matter_stay_and_choices_get_small() {
     async fn body(_: Reactor) -> Result<()> {
         let lost = (0..30).filter(|_| chance::fault("packet lost")).count();
