@@ -1,11 +1,13 @@
 use crate::ordered_queue::{Next, OrderedQueue};
 use crate::{model, spawn};
 use loom::sync::Mutex;
+use loom::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::Arc;
 
 struct Shared {
     queue: OrderedQueue<char, u8>,
-    /// Only ever tried, so that two holders of the turn fail instead of taking turns.
+    /// An atomic, since loom takes a `yield_now` for a spin and skips the schedules that go on.
+    running: AtomicBool,
     ran: Mutex<Vec<(char, u8)>>,
 }
 
@@ -17,9 +19,9 @@ fn submit(shared: &Shared, mut place: char, task: u8) {
     loop {
         match shared.queue.next(&place) {
             Next::Run(task) => {
-                let mut ran = shared.ran.try_lock().expect("two threads have the turn");
-                loom::thread::yield_now();
-                ran.push((place, task));
+                assert!(!shared.running.swap(true, SeqCst), "two threads have the turn");
+                shared.ran.lock().unwrap().push((place, task));
+                shared.running.store(false, SeqCst);
             }
             Next::Elsewhere(other) => place = other,
             Next::Empty => return,
@@ -30,7 +32,8 @@ fn submit(shared: &Shared, mut place: char, task: u8) {
 #[test]
 fn each_task_runs_once_alone_in_order_and_at_its_place() {
     model(|| {
-        let shared = Arc::new(Shared { queue: OrderedQueue::new(), ran: Mutex::default() });
+        let (running, ran) = Default::default();
+        let shared = Arc::new(Shared { queue: OrderedQueue::new(), running, ran });
         let other = spawn(&shared, |shared| submit(&shared, 'b', 9));
         submit(&shared, 'a', 1);
         submit(&shared, 'b', 2);
