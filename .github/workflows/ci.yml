@@ -28,9 +28,9 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
-      - run: rustup toolchain install 1.88 --profile minimal --target x86_64-apple-darwin
-      - run: cargo +1.88 check --workspace --all-targets --locked
-      - run: cargo +1.88 check --workspace --locked --target x86_64-apple-darwin
+      - run: rustup toolchain install 1.89 --profile minimal --target x86_64-apple-darwin
+      - run: cargo +1.89 check --workspace --all-targets --locked
+      - run: cargo +1.89 check --workspace --locked --target x86_64-apple-darwin
 
   # More seeds than `check` has time for, split over four machines.
   sweep:
