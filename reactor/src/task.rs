@@ -16,7 +16,7 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{self, Poll, Wake, Waker};
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 /// A spawned task. Awaiting it gives its output; dropping it lets the task run on.
 ///
@@ -60,7 +60,7 @@ impl<T> fmt::Debug for Task<T> {
     }
 }
 
-/// Empty for a task that a stopped loop refused.
+/// Empty for a task that was refused.
 #[derive(Clone)]
 pub(crate) struct Abort(Option<Arc<TaskCell>>);
 
@@ -81,6 +81,7 @@ pub(crate) struct TaskCell {
     key: usize,
     is_local: bool,
     future: Mutex<Option<BoxFuture<'static, ()>>>,
+    unmade: Mutex<Option<MakeLocal>>,
     /// Stays set once the task has ended, so that a stale waker does nothing.
     queued: AtomicBool,
     aborted: AtomicBool,
@@ -92,6 +93,14 @@ pub(crate) struct TaskCell {
 pub(crate) enum TaskFuture {
     Send(BoxFuture<'static, ()>),
     Local(LocalBoxFuture<'static, ()>),
+}
+
+/// Gives a launched task its future, once it is on its loop. It runs none of the user's code.
+type MakeLocal = Box<dyn FnOnce() -> LocalBoxFuture<'static, ()> + Send>;
+
+enum NewTask {
+    Made(TaskFuture),
+    Unmade(MakeLocal),
 }
 
 impl TaskCell {
@@ -138,7 +147,9 @@ impl TaskCell {
         if self.ended.load(Ordering::Acquire) {
             None
         } else if self.is_local {
-            state::with(|state| state.local_futures.take(self.key)).map(TaskFuture::Local)
+            state::with(|state| state.local_futures.take(self.key))
+                .or_else(|| self.unmade.lock().take().map(|make| make()))
+                .map(TaskFuture::Local)
         } else {
             self.future.lock().take().map(TaskFuture::Send)
         }
@@ -265,23 +276,16 @@ impl Context {
     where
         F: Future<Output: Send + 'static> + 'static,
     {
-        struct AbortOnDrop(Abort);
-        impl Drop for AbortOnDrop {
-            fn drop(&mut self) {
-                self.0.abort();
-            }
-        }
         let (promise, completion) = self.task_promise(site);
-        let launcher = async move {
-            let context = promise.context().clone();
-            let task = context.spawn_local_at(async move { make().await }, site);
-            let result = match task.map(|task| (AbortOnDrop(task.abort), task.completion)) {
-                Ok((_abort, completion)) => completion.unreported().await,
-                Err(error) => Err(error),
-            };
-            promise.finish(result);
-        };
-        self.start_task(TaskFuture::Send(Box::pin(launcher.in_current_span())), completion)
+        if self.shared().event_queue.is_some() {
+            promise.finish_quietly(Err(Error::NotOnLoop { operation: "launch" }));
+            return Task { completion, abort: Abort(None) };
+        }
+        let span = Span::current();
+        let wrap: MakeLocal = Box::new(|| {
+            Box::pin(settle_with(async move { make().await }, promise).instrument(span))
+        });
+        self.start_task(NewTask::Unmade(wrap), completion)
     }
 
     pub(crate) fn spawn_at<F>(&self, future: F, site: Site) -> Task<F::Output>
@@ -289,7 +293,8 @@ impl Context {
         F: Future<Output: Send + 'static> + Send + 'static,
     {
         let (promise, completion) = self.task_promise(site);
-        self.start_task(TaskFuture::Send(Box::pin(supervise(future, promise))), completion)
+        let future = TaskFuture::Send(Box::pin(supervise(future, promise)));
+        self.start_task(NewTask::Made(future), completion)
     }
 
     pub(crate) fn spawn_local_at<F>(&self, future: F, site: Site) -> Result<Task<F::Output>>
@@ -300,14 +305,15 @@ impl Context {
             return Err(Error::NotOnLoop { operation: "spawn_local" });
         }
         let (promise, completion) = self.task_promise(site);
-        Ok(self.start_task(TaskFuture::Local(Box::pin(supervise(future, promise))), completion))
+        let future = TaskFuture::Local(Box::pin(supervise(future, promise)));
+        Ok(self.start_task(NewTask::Made(future), completion))
     }
 
     fn task_promise<T>(&self, site: Site) -> (Promise<T>, Completion<T>) {
         self.promise_for(Purpose { what: "task", if_dropped: Error::Cancelled, origin: site })
     }
 
-    fn start_task<T>(&self, future: TaskFuture, completion: Completion<T>) -> Task<T> {
+    fn start_task<T>(&self, new: NewTask, completion: Completion<T>) -> Task<T> {
         let (id, site) = (completion.id(), completion.origin());
         self.announce_post(id, site);
         let mut tasks = self.event_loop().tasks.0.lock();
@@ -321,14 +327,18 @@ impl Context {
             context: self.clone(),
             site,
             key: entry.key(),
-            is_local: matches!(future, TaskFuture::Local(_)),
+            is_local: !matches!(new, NewTask::Made(TaskFuture::Send(_))),
             future: Mutex::new(None),
+            unmade: Mutex::new(None),
             queued: AtomicBool::new(false),
             aborted: AtomicBool::new(false),
             ended: AtomicBool::new(false),
             missed: AtomicBool::new(false),
         });
-        task.put_future(future);
+        match new {
+            NewTask::Made(future) => task.put_future(future),
+            NewTask::Unmade(make) => *task.unmade.lock() = Some(make),
+        }
         entry.insert(task.clone());
         drop(tasks);
         task.wake_by_ref();

@@ -88,3 +88,28 @@ async fn locals_follow_context() -> Result<()> {
 async fn a_local_task_is_refused_off_its_loop(reactor: Reactor) {
     assert_fails(reactor.new_context().spawn_local(async {}), "must be called on its context's");
 }
+
+#[reloop_sim::test(seeds = 32)]
+async fn a_launched_task_that_closes_its_reactor_keeps_its_output() -> Result<()> {
+    let reactor = Reactor::builder().loops(1).build()?;
+    let main = async |reactor: Reactor| reactor.close().await.map(|()| "output");
+    assert_eq!(here().execute_blocking(move || reactor.run(main)).await???, "output");
+    Ok(())
+}
+
+#[reloop_sim::test(seeds = 4)]
+async fn a_launched_task_is_not_polled_after_its_abort() {
+    let log = Log::new();
+    let polled = log.pusher(());
+    let task = here().launch(|| async move {
+        loop {
+            polled();
+            reloop::yield_now().await;
+        }
+    });
+    log.first(1).await;
+    task.abort();
+    let polls = log.items();
+    assert!(matches!(task.await, Err(Error::Cancelled)));
+    assert_eq!(log.items(), polls);
+}
