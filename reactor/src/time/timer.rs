@@ -9,6 +9,7 @@ use reloop_model::{Id, Kind};
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Wake;
 use std::time::Duration;
 use tracing::Span;
@@ -17,7 +18,8 @@ const MIN_DELAY: Duration = Duration::from_millis(1);
 
 type Handler = Box<dyn FnMut(&Timer) + Send>;
 
-/// A timer that has been set. Dropping it does not cancel the timer; undeploying its verticle does.
+/// A timer that has been set. Dropping it does not cancel the timer; undeploying its verticle or
+/// closing its reactor does.
 #[derive(Clone)]
 pub struct Timer(Arc<Cell>);
 
@@ -106,8 +108,8 @@ impl Context {
             period: period.map(nanos),
             site: site.into(),
         });
-        cell.arm(&mut state, deadline, None);
-        drop(state);
+        let alarm = cell.arm(&mut state, deadline, None);
+        drop((state, alarm));
         Ok(Timer(cell))
     }
 }
@@ -134,12 +136,11 @@ impl Timer {
         cell.object.touch(Access::Write, cell.site);
         let mut state = cell.state.lock();
         let Some((deadline, order)) = state.armed.take() else { return };
-        if let Some(period) = cell.period {
-            cell.arm(&mut state, deadline + period, Some(order));
-        }
+        let alarm = cell.period.map(|period| cell.arm(&mut state, deadline + period, Some(order)));
         context.env().trace(|| Kind::TimerFired { timer: cell.id, context: context.reference() });
-        let Some(mut handler) = state.handler.take() else { return };
-        drop(state);
+        let handler = state.handler.take();
+        drop((state, alarm));
+        let Some(mut handler) = handler else { return };
 
         if let Err(panic) = unwind::catch(|| cell.span.in_scope(|| handler(self))) {
             context.report(panic);
@@ -168,19 +169,39 @@ impl Cell {
         true
     }
 
-    fn arm(self: &Arc<Self>, state: &mut State, deadline: Instant, order: Option<u64>) {
-        let event_loop = self.context.event_loop();
-        state.armed = Some(event_loop.set_alarm(deadline, order, self.clone().into()));
+    /// The caller must release the lock before it drops the alarm, which a stopped loop refuses.
+    #[must_use]
+    fn arm(self: &Arc<Self>, state: &mut State, at: Instant, order: Option<u64>) -> Arc<Alarm> {
+        let alarm = Arc::new(Alarm { cell: self.clone(), has_rung: AtomicBool::new(false) });
+        state.armed = Some(self.context.event_loop().set_alarm(at, order, alarm.clone().into()));
+        alarm
     }
 }
 
-impl Wake for Cell {
+/// One deadline of a timer.
+struct Alarm {
+    cell: Arc<Cell>,
+    has_rung: AtomicBool,
+}
+
+impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
-        let context =
-            self.period.map_or_else(|| self.context.clone(), |_| self.context.duplicate());
-        let (id, site, on) = (self.id, self.site, context.clone());
-        let due = Due(Some(Timer(self)));
-        context.enqueue_call(id, site, move || due.run(&on));
+        self.has_rung.store(true, Ordering::Relaxed);
+        let Cell { id, context, site, period, .. } = &*self.cell;
+        let context = period.map_or_else(|| context.clone(), |_| context.duplicate());
+        let (due, on) = (Due(Some(Timer(self.cell.clone()))), context.clone());
+        context.enqueue_call(*id, site, move || due.run(&on));
+    }
+}
+
+impl Drop for Alarm {
+    /// Unless it rang or was cancelled, its loop has stopped. A `Timer` must not keep the handler.
+    fn drop(&mut self) {
+        if !*self.has_rung.get_mut() {
+            let mut state = self.cell.state.lock();
+            let _ended = (state.armed.take(), state.handler.take());
+            drop(state);
+        }
     }
 }
 

@@ -93,3 +93,22 @@ async fn timer_undeploy(reactor: Reactor) -> Result<()> {
     }
     Ok(())
 }
+
+#[reloop_sim::test(seeds = 8)]
+async fn a_close_drops_the_handler_of_a_timer_that_is_still_held() -> Result<()> {
+    let reactor = Reactor::builder().loops(1).build()?;
+    let context = reactor.new_context();
+    let set = || {
+        let (promise, outcome) = here().promise();
+        let timer = context.set_timer(ms(60_000), move || _ = promise.complete(()));
+        async {
+            assert!(matches!(outcome.await, Err(Error::Abandoned { .. })));
+            assert!(!timer.unwrap().cancel());
+        }
+    };
+    let set_before_the_close = set();
+    reactor.close().await?;
+    set_before_the_close.await;
+    set().await;
+    Ok(())
+}
