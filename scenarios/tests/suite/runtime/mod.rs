@@ -9,6 +9,7 @@ mod hazards;
 mod loops;
 mod observability;
 mod pools;
+mod programs;
 mod races;
 mod scripted;
 mod threading_models;
