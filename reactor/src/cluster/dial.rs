@@ -3,7 +3,7 @@
 
 use super::frame::{BadFrame, Frame};
 use super::handshake::{Greeted, Role};
-use super::node::{MOST_ADDRESSES, Node};
+use super::node::{LONGEST_ADDRESS, MOST_ADDRESSES, Node};
 use crate::{Error, Result, net, time};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -45,6 +45,10 @@ async fn link_once(node: &Node, peer: &str) -> Result<()> {
     let mut first = Some(BTreeSet::new());
     let receive = async |frame| {
         let known = match (frame, &mut first) {
+            (Frame::Subscribe(address), _) if address.len() > LONGEST_ADDRESS => {
+                let why = format!("it has an address of over {LONGEST_ADDRESS} bytes");
+                return Err(Error::Invalid(why));
+            }
             (Frame::Subscribe(address), Some(first)) => {
                 first.insert(address);
                 first.len()

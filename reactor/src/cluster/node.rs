@@ -17,7 +17,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 pub(super) const MOST_ADDRESSES: usize = 65_536;
-const LONGEST_ADDRESS: usize = 1_024;
+pub(super) const LONGEST_ADDRESS: usize = 1_024;
 
 pub(super) struct Settings {
     pub(super) secret: Vec<u8>,

@@ -127,6 +127,25 @@ fn a_peer_of_another_version_is_named() {
 }
 
 #[test]
+fn a_peer_that_announces_too_long_an_address_loses_its_link() {
+    sim().seeds(2).run(async |reactor| -> Result<()> {
+        node("a").await?;
+        let (cluster, mut dialler) = dialled_by_a_node(&reactor).await?;
+        let mut listener = net::connect("a:7000").await?;
+        for length in [HELLO, PROOF] {
+            listener.write_all(&take(&mut dialler, length).await?).await?;
+            dialler.write_all(&take(&mut listener, length).await?).await?;
+        }
+        dialler
+            .write_all(&[&b"\x01\x06\0\0\x04\x05\0\0\x04\x01"[..], &[b'a'; 1_025]].concat())
+            .await?;
+        closed(dialler).await?;
+        assert_eq!(link(&cluster, "test:1"), "it has an address of over 1024 bytes");
+        Ok(())
+    });
+}
+
+#[test]
 fn a_bad_frame_closes_its_own_link_only() {
     let bad_frames: [&[u8]; 6] = [
         b"\x02\x04\0\0\0\0",
