@@ -1,6 +1,8 @@
 //! Sockets, hosts and their faults.
 
 mod contract;
+#[cfg(unix)]
+mod descriptors;
 mod hosts;
 mod links;
 mod seeded;
