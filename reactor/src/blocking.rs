@@ -61,7 +61,8 @@ impl Context {
         let ticket =
             Ticket { task, promise, pool: pool.clone(), started: false, queued_at, _counted };
         let work = spans::carry(work);
-        self.hand_over(task, pool, order, Work { site, run: Box::new(|| ticket.run(work)) });
+        let run = Box::new(|| ticket.run(work));
+        self.hand_over(task, pool, order, Work { site, task: Some(task), run });
         completion
     }
 
@@ -159,7 +160,7 @@ impl Turn {
             self.next();
         }
         if let Some(pool) = self.pool.clone() {
-            _ = pool.submit(Work { site: self.site, run: Box::new(|| self.drain()) });
+            _ = pool.submit(Work { site: self.site, task: None, run: Box::new(|| self.drain()) });
         }
     }
 

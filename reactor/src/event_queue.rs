@@ -93,7 +93,7 @@ impl EventQueue {
         } else if let Some(site) = state.jobs.front().map(Job::site) {
             drop(state);
             let runner = Runner(Some(self.clone()));
-            _ = self.pool.submit(Work { site, run: Box::new(|| runner.run()) });
+            _ = self.pool.submit(Work { site, task: None, run: Box::new(|| runner.run()) });
         } else {
             state.turn_taken = false;
         }

@@ -17,6 +17,8 @@ use std::time::Duration;
 /// Dropping it unrun is how it learns that its pool has closed.
 pub(crate) struct Work {
     pub(crate) site: Site,
+    /// `None` for the turn of a queue, which stands for all its tasks.
+    pub(crate) task: Option<Id>,
     pub(crate) run: Box<dyn FnOnce() + Send>,
 }
 
@@ -114,6 +116,14 @@ impl Pool {
             Pushed::Refused(work) => return Err(work),
         }
         Ok(())
+    }
+
+    /// Drops an unordered task, if it still waits for a thread. Has no switch point.
+    pub(crate) fn withdraw(&self, task: Id) {
+        unwind::discard(match &self.carriers {
+            Some(carriers) => carriers.withdraw(task),
+            None => self.backlog.withdraw(|work| work.task == Some(task)),
+        });
     }
 
     /// Drops the work that has not begun. Running work goes on to its end.

@@ -54,7 +54,8 @@ impl<In: Send + 'static, Out: Send + 'static> Action<In, Out> {
     }
 
     /// Runs the handler on `executor`. It must be polled on the loop of `context`, with that
-    /// context current. Dropping it drops the handler's future, unless that is transactional.
+    /// context current. Dropping it drops the handler's future, unless that is a transaction
+    /// that has begun.
     ///
     /// A panic comes back as an error, or passes through if the handler runs inline.
     pub(crate) async fn run(
@@ -74,7 +75,7 @@ impl<In: Send + 'static, Out: Send + 'static> Action<In, Out> {
             Box::pin(context.spawn_local_at(work(), self.site)?.into_completion().unreported())
                 .await?
         } else if self.must_finish {
-            Box::pin(executor.start(context, order, self.site, work).unreported()).await?
+            Box::pin(executor.run_to_end(context, order, self.site, work)).await?
         } else {
             Box::pin(executor.run(context, order, self.site, work)).await?
         }

@@ -1,9 +1,11 @@
 //! Moving one piece of work to another thread.
 
 use crate::blocking::Order;
+use crate::pool::Pool;
 use crate::thread::{ThreadKind, wait};
 use crate::{Completion, Context, Error, Result, Site, WorkerPool, time};
 use futures_util::future::{Either, select};
+use reloop_model::Id;
 use std::panic::Location;
 use std::pin::pin;
 use std::time::Duration;
@@ -54,8 +56,30 @@ impl Executor {
         }
     }
 
-    /// As [`start`](Self::start), but dropping this drops the other future when it next waits,
-    /// or before it is made.
+    /// As [`start`](Self::start), but dropping this takes unordered work out of its pool's backlog.
+    /// Clients that give up and try again could otherwise fill that without limit.
+    pub(super) async fn run_to_end<F: Future<Output: Send + 'static> + 'static>(
+        &self,
+        context: &Context,
+        order: Order,
+        site: Site,
+        make: impl FnOnce() -> F + Send + 'static,
+    ) -> Result<F::Output> {
+        let done = self.start(context, order, site, make);
+        let pool = match self {
+            Self::Worker => Some(&context.shared().pool),
+            Self::Pool(named) => Some(named.pool()),
+            Self::VirtualThread => Some(context.reactor().virtual_pool()),
+            Self::EventLoop => None,
+        };
+        let mut withdrawal = WithdrawOnDrop(pool, done.id());
+        let output = done.unreported().await;
+        withdrawal.0 = None;
+        output
+    }
+
+    /// As [`run_to_end`](Self::run_to_end), but dropping this also drops the other future when it
+    /// next waits, or before it is made.
     pub(super) async fn run<F: Future<Output: Send + 'static> + 'static>(
         &self,
         context: &Context,
@@ -70,7 +94,15 @@ impl Executor {
                 Either::Right((output, _)) => Ok(output),
             }
         };
-        self.start(context, order, site, work).unreported().await?
+        self.run_to_end(context, order, site, work).await?
+    }
+}
+
+struct WithdrawOnDrop<'a>(Option<&'a Pool>, Id);
+
+impl Drop for WithdrawOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.inspect(|pool| pool.withdraw(self.1));
     }
 }
 

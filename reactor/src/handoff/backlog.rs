@@ -75,6 +75,12 @@ impl<T> Backlog<T> {
         Popped::Idle
     }
 
+    /// Takes back work that no worker has taken. The oldest is found soonest.
+    pub(crate) fn withdraw(&self, is_it: impl Fn(&T) -> bool) -> Option<T> {
+        let queue = &mut self.state.lock().queue;
+        queue.remove(queue.iter().position(is_it)?)
+    }
+
     /// A worker has ended, or never began. Returns the work that is left with nobody to run it.
     pub(crate) fn retire(&self, worker: usize) -> VecDeque<T> {
         let mut state = self.state.lock();

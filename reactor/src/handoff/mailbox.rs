@@ -36,6 +36,12 @@ impl<T> Mailbox<T> {
         })
     }
 
+    /// Takes back an item that has not been received.
+    pub(crate) fn withdraw(&self, is_it: impl Fn(&T) -> bool) -> Option<T> {
+        let queue = &mut self.0.lock().queue;
+        queue.remove(queue.iter().position(is_it)?)
+    }
+
     /// Wakes the receiver, so that it looks at its timers again.
     pub(crate) fn nudge(&self) {
         self.change(|_| ());

@@ -9,7 +9,7 @@ use crate::pool::Work;
 use crate::thread::{Thread, ThreadKind, state, wait};
 use crate::time::{AlarmKey, Alarms};
 use crate::{Site, unwind};
-use reloop_model::ThreadInfo;
+use reloop_model::{Id, ThreadInfo};
 use std::collections::BTreeMap;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -50,6 +50,12 @@ impl Carrier {
             Err(Order::Start(_, work)) => Err(work),
             _ => Ok(()),
         }
+    }
+
+    pub(super) fn withdraw(&self, task: Id) -> Option<Work> {
+        let is_it = |order: &_| matches!(order, Order::Start(_, work) if work.task == Some(task));
+        let Order::Start(_, work) = self.0.withdraw(is_it)? else { return None };
+        Some(work)
     }
 
     pub(super) fn retire(self) {

@@ -12,6 +12,7 @@ use crate::platform::Env;
 use crate::pool::Work;
 use crate::{Completion, Context};
 use carrier::Carrier;
+use reloop_model::Id;
 use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -108,6 +109,11 @@ impl Carriers {
         let Some(index) = number.checked_rem(state.running.len()) else { return Err(work) };
         state.submitted += 1;
         state.running[index].adopt(number, work)
+    }
+
+    /// Takes back a task that its carrier, which may be pinned, has not got round to.
+    pub(crate) fn withdraw(&self, task: Id) -> Option<Work> {
+        self.state.lock().running.iter().find_map(|carrier| carrier.withdraw(task))
     }
 
     /// Refuses new virtual threads. Each carrier ends with the last of its own.

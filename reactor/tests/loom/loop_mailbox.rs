@@ -56,3 +56,19 @@ fn a_deadline_set_before_a_nudge_is_seen() {
         assert!(parks <= 1);
     });
 }
+
+#[test]
+fn an_item_is_either_withdrawn_or_received() {
+    model(|| {
+        let mailbox = Arc::new(Mailbox::new());
+        let sender = spawn(&mailbox, |mailbox| {
+            [1, 2].into_iter().for_each(|item| mailbox.push(item).unwrap());
+            let withdrawn = mailbox.withdraw(|&item| item == 2);
+            mailbox.close();
+            withdrawn
+        });
+        let mut items = receive(&mailbox, usize::MAX);
+        items.extend(sender.join().unwrap());
+        assert_eq!(items, [1, 2]);
+    });
+}

@@ -73,3 +73,16 @@ fn a_close_wakes_the_worker_and_returns_what_it_did_not_begin() {
         assert_eq!(work_done(workers) + unstarted, 2);
     });
 }
+
+#[test]
+fn work_is_either_withdrawn_or_done() {
+    model(|| {
+        let (pool, (finished, waker)) = (Arc::new(Backlog::new(1)), Parker::new());
+        let worker = submit(&pool, || ());
+        let withdrawn = pool.withdraw(|_| true).into_iter().count();
+        submit(&pool, || waker.wake());
+        finished.park();
+        assert!(pool.close().is_empty());
+        assert_eq!(work_done([worker]) + withdrawn, 2);
+    });
+}

@@ -47,7 +47,7 @@ fn verdict(table: Result<Table>) -> String {
 
 /// What happened, in order. As a transaction hook, it records each step and its thread.
 #[derive(Clone, Default)]
-struct Log {
+pub struct Log {
     lines: Arc<Mutex<Vec<String>>>,
     fails_at: &'static str,
 }
@@ -57,7 +57,7 @@ impl Log {
         self.lines.lock().unwrap().push(line.to_string());
     }
 
-    fn take(&self) -> String {
+    pub fn take(&self) -> String {
         std::mem::take(&mut *self.lines.lock().unwrap()).join(", ")
     }
 

@@ -3,6 +3,7 @@
 mod bad_input;
 mod client;
 mod filters;
+mod floods;
 mod lab;
 mod routing;
 mod shutdown;
