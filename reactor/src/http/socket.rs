@@ -10,6 +10,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 
 /// How long a closed connection goes on reading.
 const LINGER: Duration = Duration::from_secs(2);
+/// Up to this size, to copy a head and a body together and `send` them costs less than `writev`.
+const SMALL_WRITE: usize = 1024;
 
 pub(super) struct Socket {
     stream: TcpStream,
@@ -73,7 +75,14 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let write = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        let (stream, length) = (Pin::new(&mut self.stream), slices.iter().map(|s| s.len()).sum());
+        let write = if length <= SMALL_WRITE {
+            let mut joined = [0; SMALL_WRITE];
+            io::Write::write_vectored(&mut &mut joined[..], slices)?;
+            stream.poll_write(cx, &joined[..length])
+        } else {
+            stream.poll_write_vectored(cx, slices)
+        };
         self.timed(cx, write)
     }
 
