@@ -1,0 +1,51 @@
+//! The runtime on real threads and sockets, beside bare hyper and Vert.x. Started by `../run`.
+
+mod calls;
+mod load;
+mod process;
+mod servers;
+
+fn main() {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["serve", "reloop"] => servers::reloop(),
+        ["serve", "hyper"] => servers::hyper(),
+        ["http"] => load::plain_text(),
+        ["connections"] => load::many_connections(),
+        ["calls"] => calls::compare(),
+        _ => {
+            eprintln!("usage: run native [http | calls | connections]");
+            std::process::exit(2);
+        }
+    }
+}
+
+/// One figure, over several rounds.
+struct Rounds(Vec<f64>);
+
+impl Rounds {
+    fn of(figures: impl IntoIterator<Item = f64>) -> Self {
+        let mut figures = Vec::from_iter(figures);
+        figures.sort_by(f64::total_cmp);
+        Self(figures)
+    }
+
+    fn median(&self) -> f64 {
+        self.0[self.0.len() / 2]
+    }
+
+    /// Two cells of a table: the median and the range.
+    fn cells(&self, decimals: usize) -> String {
+        let (median, least, most) = (self.median(), self.0[0], self.0[self.0.len() - 1]);
+        format!("{median:.decimals$} | {least:.decimals$} to {most:.decimals$}")
+    }
+}
+
+/// Measures each contender in turn, `rounds` times, so that a disturbance falls on all alike.
+fn alternate<C, M>(rounds: usize, contenders: &[C], measure: impl Fn(&C) -> M) -> Vec<Vec<M>> {
+    let mut results: Vec<_> = contenders.iter().map(|_| Vec::new()).collect();
+    for _ in 0..rounds {
+        results.iter_mut().zip(contenders).for_each(|(own, one)| own.push(measure(one)));
+    }
+    results
+}
