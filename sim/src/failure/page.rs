@@ -127,11 +127,14 @@ impl<'a> Page<'a> {
 
     fn body(&self, f: &mut Formatter) -> fmt::Result {
         let directory = common_directory(self.rows.iter().filter_map(|row| row.site.as_deref()));
-        let (mut sources, probes) = (Sources::default(), self.probes());
+        let (mut sources, mut tones, probes) = (Sources::default(), BTreeSet::new(), self.probes());
         for (index, row) in self.rows.iter().enumerate() {
             let is_new = index == 0 || self.rows[index - 1].at != row.at;
             let at = if is_new { time(row.at) } else { String::new() };
-            write!(f, "<tr class={}><td class=time>{at}</td><td class=lanes>", class(row.tone))?;
+            let tone = class(row.tone);
+            // The key links to the first row of each tone.
+            let id = if tones.insert(tone) { format!(" id={tone}") } else { String::new() };
+            write!(f, "<tr class={tone}><td class=time{id}>{at}</td><td class=lanes>")?;
             if index == 0 {
                 self.lanes(f)?;
             }
@@ -178,7 +181,8 @@ impl Display for Page<'_> {
              <meta name=viewport content='width=device-width'>\n\
              <title>{name} failed</title>\n<style>\n{style}</style>\n\
              <h1>{name} failed</h1>\n<pre class=cause>{}</pre>\n<p>{}. \
-             <span class=key><b class=forced>forced by the search</b> <b class=failing>the failure</b> \
+             <span class=key><a class=forced href=#forced>forced by the search</a> \
+             <a class=failing href=#failing>the failure</a> \
              Arrows hand work or a result over. A dashed thread could run, and is held back.</span>\n",
             escaped(cause.to_string().trim_end()),
             escaped(&self.failure.run().unwrap_or_default()),

@@ -203,13 +203,16 @@ impl Shrinker {
         if switches + stalls < 2 || choices > 0 {
             return false;
         }
-        let explorer = Explorer::new(Exhaustive::preemptions(switches + stalls - 1));
-        for _ in 0..MOST_EXPLORED {
-            if self.attempt(Guide::Explorer(explorer.clone())) {
-                return true;
-            }
-            if !self.may_go_on() || !explorer.advance() {
-                break;
+        let last_run = self.runs + MOST_EXPLORED;
+        for bound in 0..switches + stalls {
+            let explorer = Explorer::new(Exhaustive::preemptions(bound));
+            while self.runs < last_run && self.may_go_on() {
+                if self.attempt(Guide::Explorer(explorer.clone())) {
+                    return true;
+                }
+                if !explorer.advance() {
+                    break;
+                }
             }
         }
         false

@@ -64,12 +64,7 @@ impl Progress<'_> {
     fn show(&mut self, place: u64, elapsed: Duration) {
         if self.next.is_some_and(|next| elapsed >= next) {
             self.next = Some(elapsed + PROGRESS_EVERY);
-            _ = write!(
-                stderr(),
-                "\r\x1b[K`{}`: {place} seeds in {}s",
-                self.name,
-                elapsed.as_secs()
-            );
+            _ = write!(stderr(), "\r\x1b[K`{}`: {place} runs in {}s", self.name, elapsed.as_secs());
         }
     }
 }
@@ -199,7 +194,11 @@ impl Test<'_> {
         let guide = Guide::Explorer(explorer.clone());
         let plan = Plan { seed: self.options.seeds.start, guide, ..self.plan.clone() };
         let mut totals = Totals::default();
+        let next = stderr().is_terminal().then_some(PROGRESS_AFTER);
+        let (mut progress, started) =
+            (Progress { name: &self.identity.name, next }, Instant::now());
         for place in 0..search.budget {
+            progress.show(place, started.elapsed());
             let origin = Origin::Schedule { tried: place + 1 };
             totals
                 .take(plan.clone(), engine::run(&plan), place, origin, true)

@@ -76,8 +76,9 @@ fn the_page_has_lanes_hops_probes_and_the_failing_step() {
     let failing =
         Vec::from_iter(page.lines().filter(|line| line.starts_with("<tr class=failing>")));
     assert!(failing.len() == 1 && failing[0].contains("assert_eq!(first.await?"), "{failing:?}");
+    assert!(failing[0].contains(" id=failing>") && page.contains(" href=#failing>"));
     for outside in ["<script", "src=", "href=", "@import", "http:", "https:"] {
-        assert!(!page.contains(outside), "{outside}");
+        assert!(!page.replace("href=#", "").contains(outside), "{outside}");
     }
 }
 

@@ -69,12 +69,19 @@ fn bystanders_leave_the_story() {
 
 #[test]
 fn a_simpler_schedule_is_found_even_if_no_edit_leads_to_it() {
-    let bug = reloop_scenarios::find("stale-cache-load").unwrap();
-    for start in (0..20).map(|trial| trial * 1_000_000) {
-        let sim = bug.sim().native(false).ignore_variables().seed_range(start..start + 1_000);
-        let failure = bug.run(sim).unwrap_err();
-        assert!(matches!(failure.forced_switches(), Some(..2)), "{failure}");
+    async fn body(reactor: Reactor) -> Result<()> {
+        let value = AtomicU32::new(0);
+        let write_or_read = move |number| match number {
+            0 => (1..=16).for_each(|next| value.store(next, SeqCst)),
+            _ => {
+                let seen = [value.load(SeqCst), value.load(SeqCst)];
+                let is_torn = 0 < seen[0] && seen[0] < seen[1] && seen[1] < 9;
+                assert!(!is_torn && seen != [13, 13]);
+            }
+        };
+        on_threads(&reactor, 2, write_or_read).await.map(drop)
     }
+    failures(simulated(), body).for_each(|it| assert_cost(&it, "1 forced switch"));
 }
 
 #[test]
