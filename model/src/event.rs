@@ -60,6 +60,8 @@ pub struct Event {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
 #[non_exhaustive]
+// A plain tag is much cheaper to match on than one hidden in a field.
+#[repr(u8)]
 #[expect(missing_docs, reason = "each variant's text covers its fields")]
 pub enum Kind {
     /// A callback or a new task was handed to `context`.

@@ -7,12 +7,16 @@ use crate::meters::Meters;
 use crate::platform::{Env, Wait};
 use crate::thread::{Thread, ThreadKind, state, wait};
 use crate::time::{Instant, nanos};
+use crossbeam_utils::atomic::AtomicCell;
 use reloop_model::{Kind, ThreadInfo};
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::panic::Location;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Duration;
+
+const IDLE: u64 = u64::MAX;
 
 pub(crate) struct Checker {
     env: Env,
@@ -35,7 +39,9 @@ pub(crate) struct Watch {
     checker: Arc<Checker>,
     thread: Thread,
     limit: Duration,
-    running: Mutex<Option<(Instant, Site)>>,
+    /// In nanoseconds, or [`IDLE`]. Only its own thread writes these two.
+    since: AtomicU64,
+    site: AtomicCell<Site>,
 }
 
 impl Checker {
@@ -55,10 +61,12 @@ impl Checker {
     }
 
     pub(crate) fn watch(self: &Arc<Self>, thread: Thread, limit: Duration) -> Arc<Watch> {
-        let watch =
-            Arc::new(Watch { checker: self.clone(), thread, limit, running: Mutex::new(None) });
+        let (since, site) = (AtomicU64::new(IDLE), AtomicCell::new(Location::caller()));
+        let watch = Arc::new(Watch { checker: self.clone(), thread, limit, since, site });
         let mut state = self.state.lock();
-        state.watches.retain(|watch| watch.strong_count() > 0);
+        if state.watches.len() == state.watches.capacity() {
+            state.watches.retain(|watch| watch.strong_count() > 0);
+        }
         state.watches.push(Arc::downgrade(&watch));
         watch
     }
@@ -83,8 +91,8 @@ impl Checker {
             if wait::until(Wait::Watching, Some(next_look), |_| stopped()) {
                 return;
             }
-            // Set before the look: a watch's lock makes either side see the other.
-            self.dormant.store(true, Ordering::Relaxed);
+            // Set before the look: a thread that gets busy does the reverse, so one sees the other.
+            self.dormant.store(true, Ordering::SeqCst);
             if self.look() {
                 self.dormant.store(false, Ordering::Relaxed);
             }
@@ -99,10 +107,14 @@ impl Checker {
         let watches: Vec<_> = self.state.lock().watches.iter().filter_map(Weak::upgrade).collect();
         let (now, mut any_busy) = (self.env.now(), false);
         for watch in watches {
-            let Some((since, site)) = *watch.running.lock() else { continue };
-            any_busy = true;
-            if now - since >= watch.limit {
-                self.warn(&watch, now - since, site);
+            let (since, site) = (watch.since.load(Ordering::SeqCst), watch.site.load());
+            any_busy |= since != IDLE;
+            let blocked = now - Instant::from_nanos(since);
+            if since != IDLE
+                && blocked >= watch.limit
+                && watch.since.load(Ordering::SeqCst) == since
+            {
+                self.warn(&watch, blocked, site);
             }
         }
         any_busy
@@ -124,16 +136,22 @@ impl Watch {
     /// The thread begins the handler or the task from `site`, and so has left any other.
     #[inline]
     pub(crate) fn begin(&self, site: Site) {
-        let now = self.checker.env.now();
-        *self.running.lock() = Some((now, site));
-        if self.checker.dormant.load(Ordering::Relaxed) {
+        let now = self.checker.env.now().as_nanos();
+        if self.since.load(Ordering::Relaxed) != IDLE {
+            // The time first: the checker reads it again, to be sure of whose site it has.
+            self.since.store(now, Ordering::Release);
+            return self.site.store(site);
+        }
+        self.site.store(site);
+        self.since.store(now, Ordering::SeqCst);
+        if self.checker.dormant.load(Ordering::SeqCst) {
             self.checker.rouse();
         }
     }
 
     #[inline]
     pub(crate) fn end(&self) {
-        *self.running.lock() = None;
+        self.since.store(IDLE, Ordering::Release);
     }
 }
 

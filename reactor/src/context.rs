@@ -172,6 +172,7 @@ impl Context {
     }
 
     /// Has no switch point, so a waker may call it.
+    #[inline]
     pub(crate) fn enqueue(&self, job: Job) {
         match &self.0.root.event_queue {
             Some(queue) => queue.push(job),
@@ -184,11 +185,13 @@ impl Context {
     }
 
     /// Makes this the current context.
+    #[inline]
     pub(crate) fn enter(&self) -> Entered {
         Entered(state::with(|state| state.context.replace(Some(self.clone()))))
     }
 
     /// Runs one handler. The caller holds this context's turn.
+    #[inline]
     pub(crate) fn dispatch(&self, handler: Id, site: Site, run: impl FnOnce()) {
         let (_entered, context) = (self.enter(), self.reference());
         self.env().trace(|| Kind::Entered { handler, context, site: site.into() });

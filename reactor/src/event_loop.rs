@@ -12,12 +12,26 @@ use crate::time::{AlarmKey, Alarms, Instant};
 use crate::unwind::discard;
 use metrics::Histogram;
 use reloop_model::{Id, ThreadInfo};
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 use std::task::Waker;
 
 /// Jobs between two looks at the sockets.
 const JOBS_PER_TURN: usize = 128;
+
+/// A job, and the time at which it was queued if metrics are on.
+type Letter = (Job, Option<Instant>);
+
+/// The jobs that a loop gave itself while its mailbox was quiet. They need no lock, and they come
+/// before all that is in the mailbox, so the two make one queue.
+#[derive(Default)]
+pub(crate) struct OwnJobs {
+    /// The loop, during its turns. Between them a job must wake it, which the mailbox does.
+    taker: Cell<Option<Id>>,
+    letters: RefCell<VecDeque<Letter>>,
+}
 
 pub(crate) struct EventLoop {
     pub(crate) id: Id,
@@ -26,8 +40,7 @@ pub(crate) struct EventLoop {
     pub(crate) object: Object,
     pub(crate) tasks: Tasks,
     pub(crate) alarms: Alarms,
-    /// With the time at which each was queued, if metrics are on.
-    mailbox: Mailbox<(Job, Option<Instant>)>,
+    mailbox: Mailbox<Letter>,
     latency: Option<Histogram>,
     watch: Arc<Watch>,
     env: Env,
@@ -61,11 +74,16 @@ impl EventLoop {
         let running = Running(event_loop.clone());
         event_loop.thread.start(env, move || {
             let (_member, running) = (member, running);
-            state::with(|state| state.event_loop.set(Some(running.0.id)));
-            driver.run(&mut |waker| {
-                let turn = running.0.turn(waker);
-                running.0.watch.end();
-                turn
+            let event_loop = &running.0;
+            state::with(|state| {
+                state.event_loop.set(Some(event_loop.id));
+                driver.run(&mut |waker| {
+                    state.own_jobs.taker.set(Some(event_loop.id));
+                    let turn = event_loop.turn(&state.own_jobs, waker);
+                    state.own_jobs.taker.set(None);
+                    event_loop.watch.end();
+                    turn
+                });
             });
         })?;
         Ok(event_loop)
@@ -84,8 +102,15 @@ impl EventLoop {
     }
 
     /// A job for a stopped loop is dropped.
+    #[inline]
     pub(crate) fn enqueue(&self, job: Job) {
-        _ = self.mailbox.push((job, self.latency.as_ref().map(|_| self.env.now())));
+        let letter = (job, self.latency.as_ref().map(|_| self.env.now()));
+        state::peek(|state| match state.map(|state| &state.own_jobs) {
+            Some(own) if own.taker.get() == Some(self.id) && self.mailbox.is_quiet() => {
+                own.letters.borrow_mut().push_back(letter);
+            }
+            _ => _ = self.mailbox.push(letter),
+        });
     }
 
     /// Wakes `waker` at `deadline`. Ties ring by `order`, which is by default that of the calls.
@@ -107,10 +132,11 @@ impl EventLoop {
         self.mailbox.close();
     }
 
-    fn turn(&self, waker: &Waker) -> Turn {
+    fn turn(&self, own: &OwnJobs, waker: &Waker) -> Turn {
         for _ in 0..JOBS_PER_TURN {
             self.alarms.ring_due(&self.env);
-            match self.mailbox.pop(waker) {
+            let own_letter = own.letters.borrow_mut().pop_front();
+            match own_letter.map_or_else(|| self.mailbox.pop(waker), Received::Item) {
                 Received::Item((job, queued_at)) => {
                     self.env.switch_point(Access::Dispatch, Some(&self.object), job.site());
                     if let (Some(latency), Some(queued_at)) = (&self.latency, queued_at) {
@@ -136,6 +162,11 @@ impl EventLoop {
 
     fn release(&self) {
         self.mailbox.close();
+        let own = state::peek(|state| {
+            let state = state.filter(|state| state.event_loop.get() == Some(self.id));
+            state.map(|state| state.own_jobs.letters.take())
+        });
+        own.into_iter().flatten().for_each(discard);
         while let Received::Item(job) = self.mailbox.pop(Waker::noop()) {
             discard(job);
         }

@@ -27,6 +27,7 @@ impl Job {
         }
     }
 
+    #[inline]
     pub(crate) fn site(&self) -> Site {
         match self {
             Self::Call { site, .. } => site,
@@ -34,6 +35,7 @@ impl Job {
         }
     }
 
+    #[inline]
     pub(crate) fn run(self) {
         if self.context().is_released() {
             let _entered = self.context().enter();

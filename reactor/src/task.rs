@@ -6,6 +6,7 @@ use crate::job::Job;
 use crate::thread::state;
 use crate::{Completion, Context, Error, Promise, Result, Site, unwind};
 use futures_util::future::{BoxFuture, LocalBoxFuture};
+use futures_util::task::{ArcWake, waker_ref};
 use reloop_model::Id;
 use slab::Slab;
 use std::cell::RefCell;
@@ -15,7 +16,7 @@ use std::panic::Location;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{self, Poll, Wake, Waker};
+use std::task::{self, Poll};
 use tracing::{Instrument, Span};
 
 /// A spawned task. Awaiting it gives its output; dropping it lets the task run on.
@@ -68,7 +69,7 @@ impl Abort {
     pub(crate) fn abort(&self) {
         if let Some(task) = &self.0 {
             task.aborted.store(true, Ordering::Release);
-            task.wake_by_ref();
+            TaskCell::wake_by_ref(task);
         }
     }
 }
@@ -77,9 +78,8 @@ pub(crate) struct TaskCell {
     pub(crate) id: Id,
     pub(crate) context: Context,
     pub(crate) site: Site,
-    /// Its place in its loop's [`Tasks`], and in [`LocalFutures`] if it is local.
+    /// Its place in its loop's [`Tasks`], and in [`LocalFutures`] once that loop has polled it.
     key: usize,
-    is_local: bool,
     future: Mutex<Option<BoxFuture<'static, ()>>>,
     unmade: Mutex<Option<MakeLocal>>,
     /// Stays set once the task has ended, so that a stale waker does nothing.
@@ -109,7 +109,7 @@ impl TaskCell {
             return self.missed.store(true, Ordering::Relaxed);
         };
         self.queued.swap(false, Ordering::AcqRel);
-        let waker = Waker::from(self.clone());
+        let waker = waker_ref(self);
         let mut cx = task::Context::from_waker(&waker);
         let ended = self.aborted.load(Ordering::Acquire)
             || match &mut future {
@@ -142,38 +142,43 @@ impl TaskCell {
         self.context.event_loop().tasks.remove(self.key);
     }
 
+    #[inline]
     pub(crate) fn take_future(&self) -> Option<TaskFuture> {
         // An ended task's key may be another's by now.
         if self.ended.load(Ordering::Acquire) {
-            None
-        } else if self.is_local {
-            state::with(|state| state.local_futures.take(self.key))
-                .or_else(|| self.unmade.lock().take().map(|make| make()))
-                .map(TaskFuture::Local)
-        } else {
-            self.future.lock().take().map(TaskFuture::Send)
+            return None;
+        }
+        let kept = || state::with(|state| state.local_futures.take(self.key));
+        let kept = self.runs_on_loop().then(kept).flatten();
+        kept.map(TaskFuture::Local)
+            .or_else(|| self.future.lock().take().map(TaskFuture::Send))
+            .or_else(|| self.unmade.lock().take().map(|make| TaskFuture::Local(make())))
+    }
+
+    /// After a poll. A loop keeps its own futures, so that later polls need no lock.
+    #[inline]
+    fn put_future(&self, future: TaskFuture) {
+        match future {
+            TaskFuture::Send(future) if !self.runs_on_loop() => *self.future.lock() = Some(future),
+            TaskFuture::Send(future) => self.keep_on_loop(future),
+            TaskFuture::Local(future) => self.keep_on_loop(future),
         }
     }
 
-    fn put_future(&self, future: TaskFuture) {
-        match future {
-            TaskFuture::Send(future) => *self.future.lock() = Some(future),
-            TaskFuture::Local(future) => {
-                state::with(|state| state.local_futures.put(self.key, future));
-            }
-        }
+    fn keep_on_loop(&self, future: LocalBoxFuture<'static, ()>) {
+        state::with(|state| state.local_futures.put(self.key, future));
+    }
+
+    fn runs_on_loop(&self) -> bool {
+        self.context.shared().event_queue.is_none()
     }
 }
 
-impl Wake for TaskCell {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
+impl ArcWake for TaskCell {
     // Other crates wake while they hold their own locks, so this has no switch point.
-    fn wake_by_ref(self: &Arc<Self>) {
-        if !self.queued.swap(true, Ordering::AcqRel) {
-            self.context.enqueue(Job::Poll(self.clone()));
+    fn wake_by_ref(task: &Arc<Self>) {
+        if !task.queued.swap(true, Ordering::AcqRel) {
+            task.context.enqueue(Job::Poll(task.clone()));
         }
     }
 }
@@ -205,15 +210,17 @@ impl Tasks {
     }
 }
 
-/// The futures that may not leave a loop's thread, by their task's key.
+/// The futures that a loop's thread keeps, by their task's key.
 #[derive(Default)]
 pub(crate) struct LocalFutures(RefCell<Vec<Option<LocalBoxFuture<'static, ()>>>>);
 
 impl LocalFutures {
+    #[inline]
     fn take(&self, key: usize) -> Option<LocalBoxFuture<'static, ()>> {
         self.0.borrow_mut().get_mut(key)?.take()
     }
 
+    #[inline]
     fn put(&self, key: usize, future: LocalBoxFuture<'static, ()>) {
         let mut futures = self.0.borrow_mut();
         if futures.len() <= key {
@@ -327,7 +334,6 @@ impl Context {
             context: self.clone(),
             site,
             key: entry.key(),
-            is_local: !matches!(new, NewTask::Made(TaskFuture::Send(_))),
             future: Mutex::new(None),
             unmade: Mutex::new(None),
             queued: AtomicBool::new(false),
@@ -336,12 +342,13 @@ impl Context {
             missed: AtomicBool::new(false),
         });
         match new {
-            NewTask::Made(future) => task.put_future(future),
+            NewTask::Made(TaskFuture::Send(future)) => *task.future.lock() = Some(future),
+            NewTask::Made(TaskFuture::Local(future)) => task.keep_on_loop(future),
             NewTask::Unmade(make) => *task.unmade.lock() = Some(make),
         }
         entry.insert(task.clone());
         drop(tasks);
-        task.wake_by_ref();
+        TaskCell::wake_by_ref(&task);
         Task { completion, abort: Abort(Some(task)) }
     }
 }

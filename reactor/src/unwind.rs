@@ -6,6 +6,7 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 /// Runs `work`, and catches any unwind but the platform's own, which must reach the thread's base.
+#[inline]
 pub(crate) fn catch<T>(work: impl FnOnce() -> T) -> Result<T> {
     catch_any(work).map_err(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
@@ -15,6 +16,7 @@ pub(crate) fn catch<T>(work: impl FnOnce() -> T) -> Result<T> {
 }
 
 /// As [`catch`], but keeps the payload.
+#[inline]
 pub(crate) fn catch_any<T>(work: impl FnOnce() -> T) -> Result<T, Box<dyn Any + Send>> {
     match catch_unwind(AssertUnwindSafe(work)) {
         Err(payload) if payload.is::<Teardown>() => resume_unwind(payload),

@@ -15,9 +15,16 @@ pub(crate) struct Recording {
 }
 
 impl Recording {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, at: u64, thread: ThreadId, kind: Kind) {
-        match &kind {
+        if !matches!(kind, Kind::Entered { .. } | Kind::Exited { .. }) {
+            self.count(&kind);
+        }
+        self.trace.events.push(Event { at, thread, kind });
+    }
+
+    fn count(&mut self, kind: &Kind) {
+        match kind {
             Kind::ProbeEntered { label, .. } => {
                 let (open, peak) = self.probes.entry(label.clone()).or_default();
                 *open += 1;
@@ -39,7 +46,6 @@ impl Recording {
             }
             _ => {}
         }
-        self.trace.events.push(Event { at, thread, kind });
     }
 
     pub(crate) fn peak(&self, label: &str) -> usize {

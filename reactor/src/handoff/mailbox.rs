@@ -2,9 +2,14 @@
 
 use super::sync::Mutex;
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Waker;
 
-pub(crate) struct Mailbox<T>(Mutex<State<T>>);
+pub(crate) struct Mailbox<T> {
+    state: Mutex<State<T>>,
+    /// Written under the lock.
+    is_quiet: AtomicBool,
+}
 
 struct State<T> {
     queue: VecDeque<T>,
@@ -22,7 +27,14 @@ pub(crate) enum Received<T> {
 
 impl<T> Mailbox<T> {
     pub(crate) fn new() -> Self {
-        Self(Mutex::new(State { queue: VecDeque::new(), sleeper: None, closed: false }))
+        let state = Mutex::new(State { queue: VecDeque::new(), sleeper: None, closed: false });
+        Self { state, is_quiet: AtomicBool::new(true) }
+    }
+
+    /// Whether it is open, and empty of every item whose push came before this call.
+    #[inline]
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.is_quiet.load(Relaxed)
     }
 
     /// Gives the item back if the mailbox is closed.
@@ -38,8 +50,11 @@ impl<T> Mailbox<T> {
 
     /// Takes back an item that has not been received.
     pub(crate) fn withdraw(&self, is_it: impl Fn(&T) -> bool) -> Option<T> {
-        let queue = &mut self.0.lock().queue;
-        queue.remove(queue.iter().position(is_it)?)
+        let mut state = self.state.lock();
+        let index = state.queue.iter().position(is_it)?;
+        let item = state.queue.remove(index);
+        self.publish(&state);
+        item
     }
 
     /// Wakes the receiver, so that it looks at its timers again.
@@ -53,9 +68,12 @@ impl<T> Mailbox<T> {
     }
 
     pub(crate) fn pop(&self, waker: &Waker) -> Received<T> {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         match state.queue.pop_front() {
-            Some(item) => Received::Item(item),
+            Some(item) => {
+                self.publish(&state);
+                Received::Item(item)
+            }
             None if state.closed => Received::Closed,
             None => {
                 state.sleeper = Some(waker.clone());
@@ -64,9 +82,14 @@ impl<T> Mailbox<T> {
         }
     }
 
+    fn publish(&self, state: &State<T>) {
+        self.is_quiet.store(state.queue.is_empty() && !state.closed, Relaxed);
+    }
+
     fn change<R>(&self, change: impl FnOnce(&mut State<T>) -> R) -> R {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         let (result, sleeper) = (change(&mut state), state.sleeper.take());
+        self.publish(&state);
         drop(state);
         if let Some(sleeper) = sleeper {
             sleeper.wake();

@@ -3,6 +3,7 @@
 use super::Thread;
 use crate::Context;
 use crate::checker::Watch;
+use crate::event_loop::OwnJobs;
 use crate::event_queue::Handler;
 use crate::platform::{self, Env, Platform};
 use crate::spans::SavedSpans;
@@ -22,6 +23,7 @@ pub(crate) struct ThreadState {
     pub(crate) context: RefCell<Option<Context>>,
     /// The loop that this thread runs.
     pub(crate) event_loop: Cell<Option<Id>>,
+    pub(crate) own_jobs: OwnJobs,
     pub(crate) local_futures: LocalFutures,
     /// A reactor, and the loop of it that this thread gets when it has no context.
     pub(crate) lent_loop: Cell<Option<(Id, usize)>>,
@@ -44,6 +46,7 @@ impl ThreadState {
             thread,
             context: RefCell::default(),
             event_loop: Cell::default(),
+            own_jobs: OwnJobs::default(),
             local_futures: LocalFutures::default(),
             lent_loop: Cell::default(),
             alarms: RefCell::default(),
@@ -72,6 +75,13 @@ pub(crate) fn with<R>(use_it: impl FnOnce(&ThreadState) -> R) -> R {
     let state =
         STATE.try_with(|state| state.borrow_mut().get_or_insert_with(ThreadState::outside).clone());
     use_it(&state.unwrap_or_else(|_| ThreadState::outside()))
+}
+
+/// As [`with`], but a thread that has no state is given none.
+#[inline]
+pub(crate) fn peek<R>(look: impl FnOnce(Option<&ThreadState>) -> R) -> R {
+    let state = STATE.try_with(|state| state.borrow().clone());
+    look(state.ok().flatten().as_deref())
 }
 
 /// The state of a thread that is not running, for whoever runs several on one OS thread.

@@ -49,6 +49,10 @@ impl Alarms {
     }
 
     pub(crate) fn remove(&self, key: AlarmKey) {
+        // It has rung, which is the usual case.
+        if key.0.0 < self.next.load(Ordering::Acquire) {
+            return;
+        }
         let mut state = self.state.lock();
         let removed = state.alarms.remove(&key);
         self.publish(&state);

@@ -1,6 +1,7 @@
 use crate::mailbox::{Mailbox, Received};
 use crate::{Parker, model, spawn};
-use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use loom::sync::atomic::AtomicBool;
+use loom::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::Arc;
 
 /// Takes up to `most` items, as a loop does.
@@ -70,5 +71,22 @@ fn an_item_is_either_withdrawn_or_received() {
         let mut items = receive(&mailbox, usize::MAX);
         items.extend(sender.join().unwrap());
         assert_eq!(items, [1, 2]);
+    });
+}
+
+/// A loop that has seen the effect of a push must not put its own job ahead of that item.
+#[test]
+fn it_is_not_quiet_for_whoever_knows_of_a_waiting_item() {
+    model(|| {
+        let shared = Arc::new((Mailbox::new(), AtomicBool::new(false)));
+        spawn(&shared, |shared| {
+            shared.0.push(1).unwrap();
+            shared.1.store(true, Release);
+        });
+        let (mailbox, was_pushed) = &*shared;
+        assert!(!(was_pushed.load(Acquire) && mailbox.is_quiet()));
+        assert_eq!((receive(mailbox, 1), mailbox.is_quiet()), (vec![1], true));
+        mailbox.close();
+        assert!(!mailbox.is_quiet());
     });
 }

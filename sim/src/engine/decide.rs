@@ -109,28 +109,53 @@ impl State {
     /// The running thread has reached a switch point, a wait (no `op`) or its end.
     #[inline]
     pub(super) fn give_way(&mut self, me: ThreadId, op: Option<Op>, now: u64) -> Next {
+        self.count_step(me, op);
+        if let Some(explanation) = &mut self.scheduler.explanation {
+            explanation.note_actor(me, op.is_some(), &self.recording);
+        }
+        if let Some(op) = op {
+            let is_frozen = self.thread(me).is_frozen;
+            self.scheduler.contender = Some(self.nominate(me, op)).filter(|_| !is_frozen);
+        } else if self.thread(me).is_done() {
+            // Another thread can ask whether this one has ended.
+            self.scheduler.history.iter_mut().for_each(|history| history.touch(me, 0, false));
+        }
+        self.decide(now)
+    }
+
+    /// Does what [`give_way`](Self::give_way) would, if there is plainly nothing to decide.
+    #[inline]
+    pub(super) fn goes_on_alone(&mut self, me: ThreadId, op: Op, now: u64) -> bool {
+        let (scheduler, thread) = (&self.scheduler, &self.threads[me.0 as usize]);
+        let is_alone = scheduler.ready.is_empty()
+            && scheduler.steps < scheduler.step_limit
+            && scheduler.explanation.is_none()
+            && scheduler.history.is_none()
+            && self.phase < Phase::Stopped
+            && !thread.is_frozen
+            && thread.spin < SPIN
+            && self.locks.allows(op)
+            && self.deadline_within_reach(now).is_none();
+        if is_alone {
+            self.count_step(me, Some(op));
+            self.threads[me.0 as usize].trail.extend(op, self.scheduler.grain);
+        }
+        is_alone
+    }
+
+    #[inline]
+    fn count_step(&mut self, me: ThreadId, op: Option<Op>) {
         self.scheduler.steps += 1;
         self.scheduler.last = me;
         let thread = &mut self.threads[me.0 as usize];
         thread.points += 1;
         self.signs.switched_inside_task |= thread.in_task;
-        if let Some(explanation) = &mut self.scheduler.explanation {
-            explanation.note_actor(me, op.is_some(), &self.recording);
-        }
-        if op.is_none() && matches!(thread.status, Status::Done) {
-            // Another thread can ask whether this one has ended.
-            self.scheduler.history.iter_mut().for_each(|history| history.touch(me, 0, false));
-        }
-        if let Some(op) = op {
-            thread.spin = match op.access {
-                Access::Post => 0,
-                Access::Yield => thread.spin + YIELD_WEIGHT,
-                _ => thread.spin + 1,
-            };
-            let is_frozen = thread.is_frozen;
-            self.scheduler.contender = Some(self.nominate(me, op)).filter(|_| !is_frozen);
-        }
-        self.decide(now)
+        thread.spin = match op.map(|op| op.access) {
+            None => thread.spin,
+            Some(Access::Post) => 0,
+            Some(Access::Yield) => thread.spin + YIELD_WEIGHT,
+            Some(_) => thread.spin + 1,
+        };
     }
 
     #[inline]
@@ -217,14 +242,17 @@ impl State {
         )
     }
 
+    /// The next deadline, if a stall could last until then.
+    #[inline]
+    fn deadline_within_reach(&self, now: u64) -> Option<u64> {
+        let reach = 1..=self.scheduler.stall_left;
+        self.deadlines.next().filter(|deadline| reach.contains(&deadline.saturating_sub(now)))
+    }
+
     #[inline]
     fn offer_stall(&mut self, now: u64) {
+        let Some(deadline) = self.deadline_within_reach(now) else { return };
         let scheduler = &mut self.scheduler;
-        let within_reach = |deadline: &u64| (1..=scheduler.stall_left).contains(&(deadline - now));
-        let Some(deadline) = self.deadlines.next().map(|at| at.max(now)).filter(within_reach)
-        else {
-            return;
-        };
         if scheduler.stall_offer.0 != deadline {
             scheduler.stall_offer = (deadline, scheduler.strategy.offers_stall());
         }

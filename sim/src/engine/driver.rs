@@ -41,6 +41,7 @@ pub(super) fn drive(world: &Arc<World>, tokio: &mut Option<TokioClock>) {
     }
     let _entered = tokio.as_ref().map(|tokio| {
         world.runtime.get_or_init(|| tokio.handle().clone());
+        world.runtime_metrics.get_or_init(|| tokio.handle().metrics());
         tokio.handle().enter()
     });
     let (coroutines, stacks) = Default::default();

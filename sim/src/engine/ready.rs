@@ -82,7 +82,11 @@ impl Ready {
     /// Adds those that can run to `out`: all of them, or a sample that starts at `offset`.
     #[inline]
     pub(super) fn gather(&self, locks: &Locks, offset: Option<usize>, out: &mut Vec<Candidate>) {
-        out.extend(self.listed.iter().filter(|candidate| locks.allows(candidate.op)));
+        for candidate in &self.listed {
+            if locks.allows(candidate.op) {
+                out.push(*candidate);
+            }
+        }
         if self.groups.is_empty() {
             return;
         }

@@ -186,7 +186,7 @@ impl State {
         self.stop();
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn record(&mut self, now: u64, thread: ThreadId, kind: Kind) {
         if self.has_stopped() {
             return;

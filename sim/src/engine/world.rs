@@ -31,6 +31,7 @@ pub(crate) struct World {
     ids: AtomicU64,
     /// The runtime that keeps tokio's timers, unless each loop has its own.
     pub(super) runtime: OnceLock<tokio::runtime::Handle>,
+    pub(super) runtime_metrics: OnceLock<tokio::runtime::RuntimeMetrics>,
     /// Set when the scenario reads the clock from which such a timer would be made.
     pub(crate) may_have_tokio_timers: AtomicBool,
     pub(super) driver_gate: Gate,
@@ -70,6 +71,7 @@ impl World {
             now: AtomicU64::new(0),
             ids: AtomicU64::new(1),
             runtime: OnceLock::new(),
+            runtime_metrics: OnceLock::new(),
             driver_gate: Gate::default(),
             may_have_tokio_timers: AtomicBool::new(false),
             finished,
@@ -106,7 +108,7 @@ impl World {
     }
 
     /// The state and the running thread, unless the caller is the driver or an outside thread.
-    #[inline]
+    #[inline(always)]
     fn caller(&self) -> Option<(Locked<'_>, ThreadId)> {
         let mut state = self.lock();
         if !here::is_in(self) {
@@ -138,8 +140,10 @@ impl World {
         };
         if needs_decision && !state.has_stopped() {
             self.check_unwind(&mut state);
-            let next = state.give_way(me, Some(op), self.now());
-            state = self.follow(state, me, next);
+            if !state.goes_on_alone(me, op, self.now()) {
+                let next = state.give_way(me, Some(op), self.now());
+                state = self.follow(state, me, next);
+            }
         } else if !needs_decision {
             state.note_silent_step(me, op, self.now());
         }
@@ -192,7 +196,7 @@ impl World {
 
     /// A task there would run on no loop of ours.
     pub(super) fn has_tokio_tasks(&self) -> bool {
-        self.runtime.get().is_some_and(|runtime| runtime.metrics().num_alive_tasks() > 0)
+        self.runtime_metrics.get().is_some_and(|metrics| metrics.num_alive_tasks() > 0)
     }
 
     /// What the driver would do with nobody able to run, in the plain case that needs no trip there.
