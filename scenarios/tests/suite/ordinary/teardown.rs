@@ -70,17 +70,20 @@ fn memory_is_flat() {
 #[test]
 #[ignore = "`memory_is_flat` runs it; RELOOP_SEEDS=100000 makes it longer"]
 fn peak_memory_of_a_long_sweep() {
-    let peak_kib = || {
+    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+    static PEAK_KIB: AtomicU64 = AtomicU64::new(0);
+    let scenario = |reactor| {
+        // Heap and stacks alone: the executable is paged in by the megabyte, at any time.
         let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()
+        let line = status.lines().find(|line| line.starts_with("RssAnon")).unwrap();
+        PEAK_KIB.fetch_max(line.split_whitespace().nth(1).unwrap().parse().unwrap(), Relaxed);
+        leave_things_running(reactor, Arc::new(()))
     };
-    let scenario = |reactor| leave_things_running(reactor, Arc::new(()));
     let sim = reloop_sim::Sim::new().native(false).jobs(1);
     sim.clone().ignore_variables().run(scenario);
-    let before = peak_kib();
+    let before = PEAK_KIB.load(Relaxed);
     let seeds = sim.seeds(3_000).run(scenario).runs();
-    let growth = peak_kib() - before;
+    let growth = PEAK_KIB.load(Relaxed) - before;
     println!("{seeds} seeds: {before} KiB, and then {growth} KiB more");
     // Counting distinct schedules takes up to 64 bytes for each.
     assert!(growth < 512 + seeds * 64 / 1_024);
