@@ -58,12 +58,16 @@ pub(super) struct Scheduler {
     pub(super) hash: u64,
     /// Only when the run is being explained.
     pub(super) explanation: Option<Explanation>,
+    /// A move is judged against every ready thread, which is slow in a crowd. A profile needs none.
+    wants_moves: bool,
 }
 
 impl Scheduler {
     pub(super) fn new(plan: &Plan) -> Self {
         let strategy: Box<dyn Strategy> = match &plan.guide {
-            Guide::Seed => Box::new(Portfolio::new(plan.seed, plan.profile().get())),
+            Guide::Seed | Guide::Profile => {
+                Box::new(Portfolio::new(plan.seed, plan.profile().get()))
+            }
             Guide::Script(moves) => Box::new(Script::new(moves)),
             Guide::Order(stretches, moves) => Box::new(Order::new(stretches, moves)),
             Guide::Explorer(explorer) => {
@@ -88,6 +92,7 @@ impl Scheduler {
             history: matches!(plan.guide, Guide::Explorer(_)).then(History::default),
             hash: 0,
             explanation: plan.explain.then(Explanation::default),
+            wants_moves: !matches!(plan.guide, Guide::Profile),
         }
     }
 
@@ -276,7 +281,9 @@ impl State {
         };
         let pick = scheduler.candidates[scheduler.strategy.pick(&view)];
         let goes_on = can_continue && pick.thread == last;
-        if let Some(explanation) = &mut scheduler.explanation {
+        if let Some(explanation) = &mut scheduler.explanation
+            && scheduler.wants_moves
+        {
             // The strategy may have seen only a sample, and a script will see all.
             let mut all = Vec::from_iter(scheduler.contender.filter(|_| can_continue));
             scheduler.ready.gather(&self.locks, None, &mut all);

@@ -6,7 +6,7 @@
 use super::os_threads::Gate;
 use super::state::State;
 use super::tokio_clock::TokioClock;
-use super::{Engine, Plan, Run, World, driver, os_threads};
+use super::{Engine, Guide, Plan, Run, World, driver, os_threads};
 use crate::failure::{Cause, FailureKind};
 use crate::random::{mix, mix_text};
 use crate::search::profile::{PROFILED_SEED, Profile};
@@ -57,7 +57,8 @@ pub(crate) fn settle(plan: &Plan, mut run: Run) -> Run {
 fn once(plan: &Plan) -> Run {
     crate::panics::install_hook();
     if plan.lacks_profile() {
-        let profiled = || Plan { seed: PROFILED_SEED, explain: true, ..plan.clone() };
+        let profiled =
+            || Plan { seed: PROFILED_SEED, guide: Guide::Profile, explain: true, ..plan.clone() };
         plan.profile().get_or_init(|| Profile::of(&run(&profiled()).turns));
     }
     let is_patient = !plan.patience.is_zero();

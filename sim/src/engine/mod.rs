@@ -54,6 +54,8 @@ pub(crate) enum Engine {
 #[derive(Clone)]
 pub(crate) enum Guide {
     Seed,
+    /// The seed, in the run that a [`Profile`] is made from.
+    Profile,
     Script(Arc<[Move]>),
     /// Only the choices are taken from the moves.
     Order(Arc<[Stretch]>, Arc<[Move]>),

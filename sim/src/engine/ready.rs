@@ -5,7 +5,7 @@
 
 use super::locks::Locks;
 use crate::random::mix;
-use crate::search::Candidate;
+use crate::search::{Candidate, Op};
 use reloop_model::{Access, ThreadId};
 use rustc_hash::FxHashMap;
 
@@ -15,14 +15,21 @@ const SAMPLED_GROUPS: usize = 8;
 #[derive(Default)]
 pub(super) struct Ready {
     listed: Vec<Candidate>,
-    /// None is empty.
-    groups: Vec<(u64, Vec<Candidate>)>,
+    groups: Vec<Group>,
     group_of_class: FxHashMap<u64, usize>,
     /// By thread: its place in its group.
     places: Vec<u32>,
 }
 
-/// The threads of a group can all run, or none can.
+/// Its threads can all run, or none can.
+struct Group {
+    key: u64,
+    /// What one of them does next.
+    op: Op,
+    /// Never empty.
+    members: Vec<Candidate>,
+}
+
 fn group_key(candidate: &Candidate) -> u64 {
     let is_lock = matches!(candidate.op.access, Access::Lock | Access::LockShared);
     mix(candidate.class, if is_lock { candidate.op.object.into() } else { 0 })
@@ -45,10 +52,10 @@ impl Ready {
         }
         let class = group_key(&candidate);
         let group = *self.group_of_class.entry(class).or_insert_with(|| {
-            self.groups.push((class, Vec::new()));
+            self.groups.push(Group { key: class, op: candidate.op, members: Vec::new() });
             self.groups.len() - 1
         });
-        let members = &mut self.groups[group].1;
+        let members = &mut self.groups[group].members;
         let thread = candidate.thread.0 as usize;
         if self.places.len() <= thread {
             self.places.resize(thread + 1, 0);
@@ -66,15 +73,15 @@ impl Ready {
         let class = group_key(candidate);
         let group = self.group_of_class[&class];
         let (members, place) =
-            (&mut self.groups[group].1, self.places[candidate.thread.0 as usize]);
+            (&mut self.groups[group].members, self.places[candidate.thread.0 as usize]);
         members.swap_remove(place as usize);
         if let Some(Candidate { thread: ThreadId(moved), .. }) = members.get(place as usize) {
             self.places[*moved as usize] = place;
         } else if members.is_empty() {
             self.groups.swap_remove(group);
             self.group_of_class.remove(&class);
-            if let Some((moved, _)) = self.groups.get(group) {
-                self.group_of_class.insert(*moved, group);
+            if let Some(moved) = self.groups.get(group) {
+                self.group_of_class.insert(moved.key, group);
             }
         }
     }
@@ -90,17 +97,15 @@ impl Ready {
         if self.groups.is_empty() {
             return;
         }
-        let (before, after) = self.groups.split_at(offset.unwrap_or(0) % self.groups.len());
-        let groups = after.iter().chain(before).map(|(_, members)| members);
-        let free = groups.filter(|members| locks.allows(members[0].op));
-        match offset {
-            None => out.extend(free.flatten()),
-            Some(offset) => {
-                let member = offset / self.groups.len();
-                out.extend(
-                    free.take(SAMPLED_GROUPS).map(|members| members[member % members.len()]),
-                );
-            }
+        let is_free = |group: &&Group| locks.allows(group.op);
+        let Some(offset) = offset else {
+            return out.extend(self.groups.iter().filter(is_free).flat_map(|group| &group.members));
+        };
+        let (before, after) = self.groups.split_at(offset % self.groups.len());
+        let member = (offset / self.groups.len()) as u32;
+        for Group { members, .. } in after.iter().chain(before).filter(is_free).take(SAMPLED_GROUPS)
+        {
+            out.push(members[(member % members.len() as u32) as usize]);
         }
     }
 }

@@ -157,7 +157,12 @@ fn highest<P: Ord>(
     eligible: &[usize],
     mut priority: impl FnMut(&Candidate) -> P,
 ) -> usize {
-    eligible.iter().copied().max_by_key(|&index| priority(&view.candidates[index])).unwrap_or(0)
+    // `max_by_key` keeps `priority` out of line, and this is the hottest loop of a crowded run.
+    let mut best = None;
+    for &index in eligible {
+        best = best.max(Some((priority(&view.candidates[index]), index)));
+    }
+    best.map_or(0, |(_, index)| index)
 }
 
 impl Strategy for Portfolio {

@@ -3,8 +3,9 @@
 use super::{CLOCK, Candidate};
 use crate::random::Random;
 use reloop_model::{Access, ThreadId};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// The seed whose run is profiled. Its own strategy needs no profile.
@@ -17,6 +18,8 @@ pub(crate) struct Focus {
     places: FxHashSet<u64>,
     /// Each step's thread, and its position there. Sorted.
     steps: Vec<(ThreadId, u64)>,
+    /// Each thread's part of `steps`.
+    parts: FxHashMap<ThreadId, Range<usize>>,
 }
 
 pub(crate) struct Profile {
@@ -56,8 +59,11 @@ impl Focus {
     fn on<'a>(turns: impl Iterator<Item = &'a Candidate>) -> Arc<Self> {
         let (places, steps) =
             turns.map(|turn| (turn.op.place(), (turn.thread, turn.position))).unzip();
-        let mut focus = Self { places, steps };
+        let mut focus = Self { places, steps, parts: FxHashMap::default() };
         focus.steps.sort_unstable();
+        for (index, (thread, _)) in focus.steps.iter().enumerate() {
+            focus.parts.entry(*thread).or_insert(index..index).end += 1;
+        }
         Arc::new(focus)
     }
 
@@ -67,8 +73,8 @@ impl Focus {
 
     /// How many steps in focus the thread has left, if it does as it did; at least 1.
     pub(super) fn steps_left(&self, it: &Candidate) -> usize {
-        let done = self.steps.partition_point(|step| *step < (it.thread, it.position));
-        self.steps[done..].partition_point(|step| step.0 == it.thread).max(1)
+        let own = &self.steps[self.parts.get(&it.thread).cloned().unwrap_or_default()];
+        (own.len() - own.partition_point(|(_, position)| *position < it.position)).max(1)
     }
 
     /// A step that is not its thread's first in focus, since a race needs one before it.
