@@ -17,11 +17,12 @@ pub(super) struct Socket {
     stream: TcpStream,
     stall_timeout: Duration,
     stalled: Option<Sleep>,
+    has_yielded: bool,
 }
 
 impl Socket {
     pub(super) fn new(stream: TcpStream, stall_timeout: Duration) -> Self {
-        Self { stream, stall_timeout, stalled: None }
+        Self { stream, stall_timeout, stalled: None, has_yielded: false }
     }
 
     /// Reads until the peer closes too. Closing with unread input sends a reset, which can make a
@@ -35,13 +36,23 @@ impl Socket {
         .await;
     }
 
+    /// Goes to the back of the loop's queue before a write. A busy loop then answers all its ready
+    /// requests and sends all the answers, and each half runs faster for having warm caches.
+    fn yield_once(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if std::mem::replace(&mut self.has_yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
     fn timed<T>(
         &mut self,
         cx: &mut Context<'_>,
         write: Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
         if write.is_ready() {
-            self.stalled = None;
+            (self.stalled, self.has_yielded) = (None, false);
             return write;
         }
         let limit = self.stalled.get_or_insert_with(|| time::sleep(self.stall_timeout));
@@ -75,13 +86,14 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let (stream, length) = (Pin::new(&mut self.stream), slices.iter().map(|s| s.len()).sum());
+        let length = slices.iter().map(|slice| slice.len()).sum();
         let write = if length <= SMALL_WRITE {
+            ready!(self.yield_once(cx));
             let mut joined = [0; SMALL_WRITE];
             io::Write::write_vectored(&mut &mut joined[..], slices)?;
-            stream.poll_write(cx, &joined[..length])
+            Pin::new(&mut self.stream).poll_write(cx, &joined[..length])
         } else {
-            stream.poll_write_vectored(cx, slices)
+            Pin::new(&mut self.stream).poll_write_vectored(cx, slices)
         };
         self.timed(cx, write)
     }
