@@ -107,3 +107,13 @@ async fn blocking_on_close(reactor: Reactor) -> Result<()> {
     assert_eq!((waiting.await?, root.execute_blocking(|| "ran").await?), ("ran", "ran"));
     running.await
 }
+
+#[reloop_sim::test(seeds = 8)]
+async fn a_worker_can_use_tokio_timers() -> Result<()> {
+    let nap = || {
+        let began = time::now();
+        thread::block_on(tokio::time::sleep(ms(5))).map(|()| began.elapsed())
+    };
+    assert!(here().execute_blocking(nap).await?? >= ms(5));
+    Ok(())
+}

@@ -113,3 +113,34 @@ async fn a_launched_task_is_not_polled_after_its_abort() {
     assert!(matches!(task.await, Err(Error::Cancelled)));
     assert_eq!(log.items(), polls);
 }
+
+#[reloop_sim::test(seeds = 32)]
+async fn a_handler_queues_behind_what_another_thread_has_posted() {
+    let (log, context) = (Log::new(), here());
+    let (first, (posted, has_posted)) = (log.pusher("other"), reloop::sync::mpsc::channel());
+    thread::spawn(move || (context.run_on_context(first), posted.send(())));
+    has_posted.recv().unwrap();
+    here().run_on_context(log.pusher("own"));
+    assert_eq!(log.first(2).await, ["other", "own"]);
+}
+
+#[reloop_sim::test(seeds = 8)]
+async fn a_removed_local_is_given_back_and_gone() -> Result<()> {
+    on(&here().duplicate(), || {
+        TAG.put("a")?;
+        assert_eq!([TAG.remove()?, TAG.get()?, TAG.remove()?], [Some("a"), None, None]);
+        Ok(())
+    })
+    .await
+}
+
+#[reloop_sim::test(seeds = 32)]
+async fn an_idle_worker_keeps_no_locals_alive() -> Result<()> {
+    static HELD: ContextLocal<Arc<Promise<()>>> = ContextLocal::new("held");
+    let (request, (promise, dropped)) = (here().duplicate(), here().promise());
+    request.put_local(&HELD, Arc::new(promise))?;
+    request.execute_blocking(|| ()).await?;
+    drop(request);
+    assert!(matches!(dropped.await, Err(Error::Abandoned { .. })));
+    Ok(())
+}

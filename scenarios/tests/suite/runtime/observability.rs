@@ -97,6 +97,24 @@ fn interleaved_requests_each_log_their_own_id() {
 }
 
 #[test]
+fn a_span_that_is_entered_across_a_switch_stays_on_its_thread() {
+    in_own_process(|| {
+        let log = capture_log();
+        let work = |id| {
+            here().execute_blocking_unordered(move || {
+                let _entered = info_span!("task", id).entered();
+                thread::sleep(ms(1));
+                info!("{id}");
+            })
+        };
+        let sim = Sim::new().ignore_variables().mode(Mode::Threads).seeds(32).jobs(1);
+        sim.run(move |_| async move { here().all([1, 2].map(work)).await.map(drop) });
+        let lines = std::collections::BTreeSet::from_iter(log.items());
+        assert_eq!(Vec::from_iter(lines), ["task{id=1}: 1", "task{id=2}: 2"]);
+    });
+}
+
+#[test]
 fn checker_message() {
     in_own_process(|| {
         let log = capture_log();

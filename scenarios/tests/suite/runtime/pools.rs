@@ -62,3 +62,26 @@ async fn a_closed_handle_is_refused_while_its_pool_lives(reactor: Reactor) -> Re
     assert_fails(closed.execute_blocking_unordered(|| ()).await, "is closed");
     open.execute_blocking(|| ()).await
 }
+
+#[reloop_sim::test(seeds = 32)]
+async fn a_close_fails_the_ordered_task_behind_the_running_one(reactor: Reactor) -> Result<()> {
+    let (pool, (gate, held)) = (reactor.worker_pool("db", 1)?, Gate::new());
+    let (running, next) = (pool.execute_blocking(held), pool.execute_blocking(|| ()));
+    gate.reached().await;
+    pool.close();
+    gate.open();
+    assert_fails(next.await, "worker pool \"db\" is closed");
+    running.await
+}
+
+#[reloop_sim::test(seeds = 8)]
+async fn work_for_a_closed_reactor_fails_and_does_not_hang() -> Result<()> {
+    let reactor = Reactor::builder().loops(1).build()?;
+    let (_, worker) = Script::idle().deploy(&reactor, Model::Worker).await?;
+    reactor.close().await?;
+    assert!(matches!(reactor.new_context().execute_virtual(|| ()).await, Err(Error::Closed)));
+    let (promise, outcome) = here().promise();
+    worker.run_on_context(move || _ = promise.complete(()));
+    assert!(matches!(outcome.await, Err(Error::Abandoned { .. })));
+    Ok(())
+}

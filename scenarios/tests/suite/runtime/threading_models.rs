@@ -122,3 +122,23 @@ impl VirtualVerticle for Account {
 async fn lent_state_keeps_the_turn_across_a_wait(reactor: Reactor) -> Result<()> {
     reactor.deploy(Plan::virtual_thread(|| Account(0))).await.map(drop)
 }
+
+#[reloop_sim::test(seeds = 32, native = false)]
+async fn a_close_lets_a_started_instance_stop_while_its_sibling_is_starting() -> Result<()> {
+    let (reactor, log) = (Reactor::builder().loops(1).build()?, Log::new());
+    let (is_first, stopped) = (std::sync::Mutex::new(true), log.pusher("stopped"));
+    let script = Script::new(move || {
+        let is_first = std::mem::take(&mut *is_first.lock().unwrap());
+        async move { if is_first { Ok(()) } else { std::future::pending().await } }
+    });
+    let script = script.on_stop(move || {
+        let stopped = stopped.clone();
+        async move { here().execute_blocking(|| thread::sleep(ms(1))).await.map(|()| stopped()) }
+    });
+    let deployed = reactor.deploy(script.plan(Model::Virtual).instances(2));
+    reloop::time::sleep(ms(100)).await;
+    reactor.close().await?;
+    assert!(deployed.await.is_err());
+    assert_eq!(log.items(), ["stopped"]);
+    Ok(())
+}

@@ -3,7 +3,10 @@
 use super::scripted::{MODELS, Script};
 use super::*;
 use crate::support::ms;
+use futures_util::future::select;
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use reloop::{Reactor, time};
+use std::task::{Wake, Waker};
 use std::time::Duration;
 
 #[reloop_sim::test(seeds = 8)]
@@ -110,5 +113,48 @@ async fn a_close_drops_the_handler_of_a_timer_that_is_still_held() -> Result<()>
     reactor.close().await?;
     set_before_the_close.await;
     set().await;
+    Ok(())
+}
+
+#[reloop_sim::test(seeds = 8)]
+async fn a_timeout_gives_the_output_or_names_its_limit() -> Result<()> {
+    assert_eq!(time::timeout(ms(60_000), here().execute_blocking(|| 7)).await??, 7);
+    let late = time::timeout(ms(2), std::future::pending::<()>()).await;
+    assert!(matches!(late, Err(Error::TimedOut(limit)) if limit == ms(2)));
+    Ok(())
+}
+
+/// Otherwise each timeout that was not needed would hold its task until its deadline.
+#[reloop_sim::test(seeds = 2)]
+async fn a_dropped_sleep_lets_go_of_its_waker() {
+    struct Unused;
+    impl Wake for Unused {
+        fn wake(self: Arc<Self>) {
+            panic!("a dropped sleep rang");
+        }
+    }
+    let task = Arc::new(Unused);
+    let [earlier, later] = [60_000, 90_000].map(|delay| {
+        let (mut sleep, waker) = (Box::pin(time::sleep(ms(delay))), Waker::from(task.clone()));
+        assert!(sleep.as_mut().poll(&mut std::task::Context::from_waker(&waker)).is_pending());
+        sleep
+    });
+    assert_eq!(Arc::strong_count(&task), 3);
+    drop(later);
+    assert_eq!(Arc::strong_count(&task), 2);
+    drop(earlier);
+    assert_eq!(Arc::strong_count(&task), 1);
+}
+
+#[reloop_sim::test(native = false, max_stall = ms(0), seeds = 8)]
+async fn block_on_keeps_each_deadline_and_each_waker() -> Result<()> {
+    let naps = || {
+        let began = time::now();
+        thread::block_on(select(time::sleep(ms(50)), time::sleep(ms(10))))?;
+        assert_eq!(began.elapsed(), ms(10));
+        let alike = FuturesUnordered::from_iter([ms(5); 2].map(time::sleep));
+        thread::block_on(alike.count())
+    };
+    assert_eq!(here().execute_blocking(naps).await??, 2);
     Ok(())
 }
