@@ -86,3 +86,16 @@ fn work_is_either_withdrawn_or_done() {
         assert_eq!(work_done([worker]) + withdrawn, 2);
     });
 }
+
+#[test]
+fn when_no_worker_can_start_the_last_to_fail_gets_the_work_back() {
+    model(|| {
+        let pool = Backlog::new(2);
+        let failures = [1, 2].map(|work| match pool.push(work) {
+            Pushed::NeedsWorker(number) => number,
+            _ => panic!("there is room for a worker"),
+        });
+        assert_eq!(failures.map(|number| Vec::from(pool.retire(number))), [vec![], vec![1, 2]]);
+        assert!(matches!(pool.push(3), Pushed::NeedsWorker(_)), "their places are free again");
+    });
+}
