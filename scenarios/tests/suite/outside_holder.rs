@@ -4,7 +4,7 @@ use crate::support::ms;
 use reloop::{Reactor, time};
 use reloop_sim::{Mode, Sim};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 fn one_seed() -> Sim {
     Sim::new().ignore_variables().native(false).mode(Mode::Coroutines).seeds(1)
@@ -30,4 +30,32 @@ fn a_seed_that_fails_only_while_the_mutex_is_held_passes() {
     }
     drop(held);
     assert_eq!(sweep.join().unwrap().unwrap().runs(), 1);
+}
+
+/// An attempt that is thrown away still logs, so its checker must have no long wait to warn of.
+#[test]
+fn no_time_passes_while_the_holder_is_waited_for() {
+    static SHARED: Mutex<()> = Mutex::new(());
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    static LONGEST_SECONDS: AtomicU64 = AtomicU64::new(0);
+    let scenario = async |reactor: Reactor| {
+        let is_first = RUNS.fetch_add(1, SeqCst) == 0;
+        while !is_first && SHARED.try_lock().is_err() {
+            std::hint::spin_loop();
+        }
+        let began = time::now();
+        reactor.context().execute_blocking(|| drop(SHARED.lock())).await?;
+        time::sleep(ms(1)).await;
+        LONGEST_SECONDS.fetch_max(began.elapsed().as_secs(), SeqCst);
+        reloop::Result::<_>::Ok(())
+    };
+    let held = SHARED.lock();
+    let sweep = std::thread::spawn(move || one_seed().try_run(scenario));
+    while RUNS.load(SeqCst) == 0 {
+        std::thread::sleep(ms(1));
+    }
+    std::thread::sleep(ms(10));
+    drop(held);
+    sweep.join().unwrap().unwrap();
+    assert_eq!(LONGEST_SECONDS.load(SeqCst), 0);
 }

@@ -12,6 +12,7 @@ use reloop::platform::SavedThread;
 use reloop_model::ThreadId;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub(super) const MAIN: ThreadId = ThreadId(1);
@@ -141,14 +142,19 @@ impl Driver<'_> {
         }
         let (deadline, is_watched) = state.next_deadline(self.world.now());
         drop(state);
-        self.advance(deadline, is_watched)
-            .or_else(|| self.wait_for_outside_holder())
-            .unwrap_or_else(|| {
-                let mut state = self.world.lock();
-                let cause = hang::deadlock(&state.recording.trace, &state.stuck());
-                state.fail(cause);
-                Next::Stop
-            })
+        // With no deadline tokio's clock goes a year ahead in search of a timer. A run that then
+        // went on would follow it there, and log that year as a blocked thread.
+        let next = if deadline.is_none() && !self.world.may_have_tokio_timers.load(Relaxed) {
+            self.wait_for_outside_holder().or_else(|| self.advance(None, is_watched))
+        } else {
+            self.advance(deadline, is_watched).or_else(|| self.wait_for_outside_holder())
+        };
+        next.unwrap_or_else(|| {
+            let mut state = self.world.lock();
+            let cause = hang::deadlock(&state.recording.trace, &state.stuck());
+            state.fail(cause);
+            Next::Stop
+        })
     }
 
     /// `None` if there is no time at which anything would happen.

@@ -107,8 +107,10 @@ fn a_span_that_is_entered_across_a_switch_stays_on_its_thread() {
                 info!("{id}");
             })
         };
-        let sim = Sim::new().ignore_variables().mode(Mode::Threads).seeds(32).jobs(1);
-        sim.run(move |_| async move { here().all([1, 2].map(work)).await.map(drop) });
+        for mode in [Mode::Coroutines, Mode::Threads] {
+            let sim = Sim::new().ignore_variables().mode(mode).seeds(32).jobs(1);
+            sim.run(move |_| async move { here().all([1, 2].map(work)).await.map(drop) });
+        }
         let lines = std::collections::BTreeSet::from_iter(log.items());
         assert_eq!(Vec::from_iter(lines), ["task{id=1}: 1", "task{id=2}: 2"]);
     });
