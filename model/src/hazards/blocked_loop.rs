@@ -25,7 +25,7 @@ impl BlockedLoops {
     }
 
     #[inline]
-    pub(super) fn observe(&mut self, at: At) -> Verdict {
+    pub(super) fn observe(&mut self, at: &At) -> Verdict {
         let thread = at.event.thread;
         match &at.event.kind {
             Kind::Entered { .. } if at.trace.thread(thread).kind == ThreadKind::EventLoop => {
@@ -48,16 +48,21 @@ impl BlockedLoops {
         Ok(())
     }
 
-    pub(super) fn finish(&self, last: At) -> Verdict {
+    pub(super) fn finish(&self, last: &At) -> Verdict {
         for unfinished in &self.running {
             self.judge(last, unfinished)?;
         }
         Ok(())
     }
 
-    fn judge(&self, at: At, handler: &Running) -> Verdict {
-        let held = Duration::from_nanos(at.event.at.saturating_sub(handler.since));
-        if held < self.budget || held.is_zero() {
+    #[inline]
+    fn judge(&self, at: &At, handler: &Running) -> Verdict {
+        let held = at.event.at.saturating_sub(handler.since);
+        if held == 0 { Ok(()) } else { self.judge_time(at, handler, Duration::from_nanos(held)) }
+    }
+
+    fn judge_time(&self, at: &At, handler: &Running, held: Duration) -> Verdict {
+        if held < self.budget {
             return Ok(());
         }
         let (name, budget) = (&at.trace.thread(handler.thread).name, self.budget);

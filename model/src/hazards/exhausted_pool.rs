@@ -36,7 +36,7 @@ impl Pools {
         Self { limit, pools: BTreeMap::new(), now: 0 }
     }
 
-    pub(super) fn observe(&mut self, at: At) -> Verdict {
+    pub(super) fn observe(&mut self, at: &At) -> Verdict {
         // A wait only grows when time passes.
         if self.now != at.event.at {
             self.now = at.event.at;
@@ -92,7 +92,7 @@ impl Pools {
         Ok(())
     }
 
-    fn check(&self, at: At, pool: &Pool) -> Verdict {
+    fn check(&self, at: &At, pool: &Pool) -> Verdict {
         let mut holders = BTreeMap::<&str, usize>::new();
         for task in pool.tasks.iter().filter(|task| task.worker.is_some()) {
             *holders.entry(&task.site).or_default() += 1;

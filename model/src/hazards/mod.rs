@@ -74,10 +74,10 @@ fn first_hazard(trace: &Trace, limits: &Limits) -> Verdict {
     let mut pools = limits.queue_wait.map(exhausted_pool::Pools::new);
     let mut requests = limits.unanswered.map(unanswered::Unanswered::new);
     let mut locals = (!limits.allows_thread_locals).then(thread_locals::ThreadLocals::default);
-    let mut last = None;
     // Only a run that is being explained has detail events, and it must get the same verdict.
-    for at in At::each(trace).filter(|at| !at.event.kind.is_detail()) {
-        last = Some(at);
+    let events = || At::each(trace).filter(|at| !at.event.kind.is_detail());
+    for at in events() {
+        let at = &at;
         if let Some(loops) = &mut loops {
             loops.observe(at)?;
         }
@@ -94,13 +94,13 @@ fn first_hazard(trace: &Trace, limits: &Limits) -> Verdict {
             buffering(at, limit)?;
         }
     }
-    match (loops, last) {
-        (Some(loops), Some(last)) => loops.finish(last),
+    match (loops, events().next_back()) {
+        (Some(loops), Some(last)) => loops.finish(&last),
         _ => Ok(()),
     }
 }
 
-fn buffering(at: At, limit: usize) -> Verdict {
+fn buffering(at: &At, limit: usize) -> Verdict {
     match &at.event.kind {
         Kind::WriteQueued { queue, bytes, site, .. } if *bytes > limit => {
             let text = format!(

@@ -23,7 +23,7 @@ pub(super) struct ThreadLocals<'a> {
 
 impl<'a> ThreadLocals<'a> {
     #[inline]
-    pub(super) fn observe(&mut self, at: At<'a>) -> Verdict {
+    pub(super) fn observe(&mut self, at: &At<'a>) -> Verdict {
         let Kind::ThreadLocal { key, context, replaced, site } = &at.event.kind else {
             return Ok(());
         };

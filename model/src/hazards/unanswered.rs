@@ -17,7 +17,7 @@ impl<'a> Unanswered<'a> {
         Self { limit, senders: FxHashMap::default(), dropped: Vec::new() }
     }
 
-    pub(super) fn observe(&mut self, at: At<'a>) -> Verdict {
+    pub(super) fn observe(&mut self, at: &At<'a>) -> Verdict {
         if let Some(&(message, dropped)) = self.dropped.first()
             && let Some(site) = self.senders.get(&message)
         {

@@ -41,7 +41,7 @@ pub(super) struct Blocking {
 
 impl Blocking {
     #[inline]
-    pub(super) fn observe(&mut self, at: At) -> Verdict {
+    pub(super) fn observe(&mut self, at: &At) -> Verdict {
         match at.event.kind {
             Kind::PoolCreated { pool, size, .. } => {
                 self.pools.insert(pool, Pool { size, busy: 0, created: at.index });
@@ -67,7 +67,7 @@ impl Blocking {
         Ok(())
     }
 
-    fn start(&mut self, at: At, id: Id, context: Option<ContextRef>) -> Verdict {
+    fn start(&mut self, at: &At, id: Id, context: Option<ContextRef>) -> Verdict {
         let Some(task) = self.tasks.get_mut(&id).filter(|task| task.started.is_none()) else {
             return at.broke("blocking-runs-once", None, format!("task {id} was not waiting"));
         };

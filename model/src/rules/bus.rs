@@ -45,7 +45,7 @@ pub(super) struct Bus {
 
 impl Bus {
     #[inline]
-    pub(super) fn observe(&mut self, at: At) -> Verdict {
+    pub(super) fn observe(&mut self, at: &At) -> Verdict {
         match at.event.kind {
             Kind::ConsumerRegistered { consumer, bus, ref address, root, local_only, .. } => {
                 let place = (bus, address.clone());
@@ -89,7 +89,7 @@ impl Bus {
     }
 
     /// Checks that consumer `id` is the next in its address's round robin.
-    fn take_turn(&mut self, at: At, id: Id, remote: bool) -> Verdict {
+    fn take_turn(&mut self, at: &At, id: Id, remote: bool) -> Verdict {
         let place = self.consumers.get(&id).map(|consumer| &consumer.place);
         let Some(address) = place.and_then(|place| self.addresses.get_mut(place)) else {
             return Ok(());
@@ -110,7 +110,7 @@ impl Bus {
         }
     }
 
-    fn deliver(&mut self, at: At, id: Id, context: Option<ContextRef>) -> Verdict {
+    fn deliver(&mut self, at: &At, id: Id, context: Option<ContextRef>) -> Verdict {
         let Some(message) = self.in_flight.remove(&id) else {
             return at.broke("bus-delivers-once", None, format!("message {id} was not in flight"));
         };

@@ -12,7 +12,7 @@ pub(super) struct Connections {
 
 impl Connections {
     #[inline]
-    pub(super) fn observe(&mut self, at: At) -> Verdict {
+    pub(super) fn observe(&mut self, at: &At) -> Verdict {
         match at.event.kind {
             Kind::ConnectionOpened { connection, event_loop } => {
                 self.homes.insert(connection, (event_loop, at.index));

@@ -22,7 +22,7 @@ pub(super) struct Handlers {
 
 impl Handlers {
     #[inline]
-    pub(super) fn observe(&mut self, at: At) -> Verdict {
+    pub(super) fn observe(&mut self, at: &At) -> Verdict {
         match at.event.kind {
             Kind::Posted { handler, context, .. } => {
                 let post = Post { context, poster: at.event.thread, index: at.index, begun: false };
@@ -44,7 +44,7 @@ impl Handlers {
         Ok(())
     }
 
-    fn compare_with_post(&mut self, at: At, handler: Id, context: ContextRef) -> Verdict {
+    fn compare_with_post(&mut self, at: &At, handler: Id, context: ContextRef) -> Verdict {
         let Some(post) = self.posts.get_mut(&handler) else { return Ok(()) };
         if post.context != context {
             let message = format!("{handler} belongs to {}, but ran on {context}", post.context);

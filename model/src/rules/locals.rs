@@ -14,7 +14,7 @@ pub(super) struct Locals {
 
 impl Locals {
     #[inline]
-    pub(super) fn observe(&mut self, at: At) -> Verdict {
+    pub(super) fn observe(&mut self, at: &At) -> Verdict {
         match &at.event.kind {
             Kind::LocalsCopied { context, from } => {
                 self.copies.insert(*context, (*from, at.index));

@@ -11,7 +11,7 @@ mod verticles;
 mod websockets;
 mod writes;
 
-use crate::{Event, Trace};
+use crate::{Event, Kind, Trace};
 use std::fmt;
 
 /// A broken rule.
@@ -37,7 +37,6 @@ impl fmt::Display for Violation {
 impl std::error::Error for Violation {}
 
 /// The event that a checker is looking at, with its index and its trace.
-#[derive(Clone, Copy)]
 pub(crate) struct At<'a> {
     pub(crate) trace: &'a Trace,
     pub(crate) index: usize,
@@ -48,14 +47,14 @@ pub(crate) struct At<'a> {
 pub(crate) type Verdict = Result<(), Box<Violation>>;
 
 impl<'a> At<'a> {
-    pub(crate) fn each(trace: &'a Trace) -> impl Iterator<Item = Self> {
+    pub(crate) fn each(trace: &'a Trace) -> impl DoubleEndedIterator<Item = Self> {
         trace.events.iter().enumerate().map(move |(index, event)| At { trace, index, event })
     }
 
     /// The verdict that this event breaks `rule`. `earlier` is an event that it conflicts with.
     #[cold]
     pub(crate) fn broke(
-        self,
+        &self,
         rule: &'static str,
         earlier: Option<usize>,
         message: String,
@@ -81,8 +80,13 @@ pub fn check(trace: &Trace) -> Result<(), Violation> {
     let mut requests = requests::Requests::default();
     let mut websockets = websockets::WebSockets::default();
     let verdict = At::each(trace).try_for_each(|at| {
-        connections.observe(at)?;
+        let at = &at;
         handlers.observe(at)?;
+        // Half of all events are these, and no other rule is about them.
+        if matches!(at.event.kind, Kind::Entered { .. } | Kind::Exited { .. }) {
+            return verticles.observe(at);
+        }
+        connections.observe(at)?;
         blocking.observe(at)?;
         locals.observe(at)?;
         timers.observe(at)?;

@@ -25,7 +25,7 @@ struct Connection {
 
 impl Requests {
     #[inline]
-    pub(super) fn observe(&mut self, at: At) -> Verdict {
+    pub(super) fn observe(&mut self, at: &At) -> Verdict {
         match &at.event.kind {
             Kind::ConnectionOpened { connection, event_loop } => {
                 self.connections.insert(*connection, Connection::on(*event_loop));
@@ -37,7 +37,7 @@ impl Requests {
         Ok(())
     }
 
-    fn step(&mut self, at: At, event: &ProtocolEvent) -> Verdict {
+    fn step(&mut self, at: &At, event: &ProtocolEvent) -> Verdict {
         let id = event.connection;
         let Some(connection) = self.connections.get_mut(&id) else { return Ok(()) };
         match event.step {
@@ -95,7 +95,7 @@ impl Connection {
         }
     }
 
-    fn check_thread(&self, at: At, context: ContextRef) -> Verdict {
+    fn check_thread(&self, at: &At, context: ContextRef) -> Verdict {
         if at.event.thread == self.home {
             return Ok(());
         }
@@ -105,7 +105,7 @@ impl Connection {
         at.broke("stream-duplicate", None, message)
     }
 
-    fn check_it_may_take_a_request(&self, at: At, id: Id) -> Verdict {
+    fn check_it_may_take_a_request(&self, at: &At, id: Id) -> Verdict {
         if self.unfinished_handshake.is_some() {
             let message = format!("connection {id} took a request before its handshake succeeded");
             return at.broke("tls-handshake-first", self.unfinished_handshake, message);

@@ -21,7 +21,7 @@ pub(super) struct Timers {
 
 impl Timers {
     #[inline]
-    pub(super) fn observe(&mut self, at: At) -> Verdict {
+    pub(super) fn observe(&mut self, at: &At) -> Verdict {
         match at.event.kind {
             Kind::TimerSet { timer, context, deadline, period, .. } => {
                 let (set, ended) = (at.index, None);
@@ -40,7 +40,7 @@ impl Timers {
         Ok(())
     }
 
-    fn fire(&mut self, at: At, id: Id, context: ContextRef) -> Verdict {
+    fn fire(&mut self, at: &At, id: Id, context: ContextRef) -> Verdict {
         let Some(timer) = self.timers.get_mut(&id) else { return Ok(()) };
         if timer.ended.is_some() {
             let message = format!("timer {id} fired when it was no longer live");

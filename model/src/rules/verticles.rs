@@ -33,7 +33,7 @@ pub(super) struct Verticles {
 
 impl Verticles {
     #[inline]
-    pub(super) fn observe(&mut self, at: At) -> Verdict {
+    pub(super) fn observe(&mut self, at: &At) -> Verdict {
         if let Kind::InstanceCreated { root, deployment, parent, .. } = at.event.kind {
             let created = at.index;
             self.instances.insert(
@@ -45,7 +45,7 @@ impl Verticles {
         if self.instances.is_empty() { Ok(()) } else { self.follow(at) }
     }
 
-    fn follow(&mut self, at: At) -> Verdict {
+    fn follow(&mut self, at: &At) -> Verdict {
         match at.event.kind {
             Kind::InstanceStarted { root } => {
                 if let Some(instance) = self.instances.get_mut(&root) {
@@ -84,7 +84,7 @@ impl Verticles {
 
     fn own(
         &mut self,
-        at: At,
+        at: &At,
         id: Id,
         root: Id,
         (rule, what): (&'static str, &'static str),
@@ -93,7 +93,7 @@ impl Verticles {
         self.owned.insert(id, Owned { root, rule, what, since: at.index, lasts });
     }
 
-    fn stop(&mut self, at: At, root: Id) -> Verdict {
+    fn stop(&mut self, at: &At, root: Id) -> Verdict {
         let Some(instance) = self.instances.get_mut(&root) else { return Ok(()) };
         if !std::mem::take(&mut instance.started) {
             let text = format!("instance {root} was stopped, but was not running");
@@ -113,7 +113,7 @@ impl Verticles {
         }
     }
 
-    fn release(&mut self, at: At, root: Id) -> Verdict {
+    fn release(&mut self, at: &At, root: Id) -> Verdict {
         if let Some(instance) = self.instances.get_mut(&root) {
             instance.released = Some(at.index);
         }

@@ -21,7 +21,7 @@ struct Open {
 
 impl WebSockets {
     #[inline]
-    pub(super) fn observe(&mut self, at: At) -> Verdict {
+    pub(super) fn observe(&mut self, at: &At) -> Verdict {
         match &at.event.kind {
             Kind::ConnectionOpened { connection, event_loop } => {
                 self.homes.insert(*connection, *event_loop);
@@ -45,7 +45,7 @@ impl WebSockets {
         Ok(())
     }
 
-    fn step(&mut self, at: At, event: &ProtocolEvent) -> Verdict {
+    fn step(&mut self, at: &At, event: &ProtocolEvent) -> Verdict {
         let connection = event.connection;
         match event.step {
             ProtocolStep::WebSocketOpened(context) => {

@@ -13,7 +13,7 @@ pub(super) struct Writes {
 
 impl Writes {
     #[inline]
-    pub(super) fn observe(&mut self, at: At) -> Verdict {
+    pub(super) fn observe(&mut self, at: &At) -> Verdict {
         match at.event.kind {
             Kind::WriteQueued { queue, write, .. } => {
                 self.queues.entry(queue).or_default().push_back((write, at.index));

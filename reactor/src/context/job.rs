@@ -7,24 +7,48 @@ use crate::seam::Site;
 use reloop_model::{Act, Id};
 use std::sync::Arc;
 
+/// It is two words, since it is moved several times on its way through a queue.
 pub(crate) enum Job {
-    /// A callback, to run as the handler `id` of `context`.
-    Call { context: Context, id: Id, site: Site, call: Box<dyn FnOnce() + Send> },
+    Call(Box<Call<dyn FnMut() + Send>>),
     /// One poll of a task.
     Poll(Arc<TaskCell>),
 }
 
+/// A callback, to run as the handler `id` of `context`.
+pub(crate) struct Call<F: ?Sized> {
+    context: Context,
+    id: Id,
+    site: Site,
+    callback: F,
+}
+
 impl Job {
+    pub(super) fn call(
+        context: Context,
+        id: Id,
+        site: Site,
+        call: impl FnOnce() + Send + 'static,
+    ) -> Self {
+        // An `FnOnce` could not be called where it lies, inside the box.
+        let mut call = Some(call);
+        let callback = move || {
+            if let Some(call) = call.take() {
+                call();
+            }
+        };
+        Self::Call(Box::new(Call { context, id, site, callback }))
+    }
+
     pub(crate) fn context(&self) -> &Context {
         match self {
-            Self::Call { context, .. } => context,
+            Self::Call(call) => &call.context,
             Self::Poll(task) => &task.context,
         }
     }
 
     pub(crate) fn id(&self) -> Id {
         match self {
-            Self::Call { id, .. } => *id,
+            Self::Call(call) => call.id,
             Self::Poll(task) => task.id,
         }
     }
@@ -32,7 +56,7 @@ impl Job {
     #[inline]
     pub(crate) fn site(&self) -> Site {
         match self {
-            Self::Call { site, .. } => site,
+            Self::Call(call) => call.site,
             Self::Poll(task) => task.site,
         }
     }
@@ -44,7 +68,7 @@ impl Job {
             return self.discard();
         }
         match self {
-            Self::Call { context, id, site, call } => context.dispatch(id, site, call),
+            Self::Call(mut call) => call.context.dispatch(call.id, call.site, &mut call.callback),
             Self::Poll(task) => task.context.dispatch(task.id, task.site, || task.poll()),
         }
     }
@@ -52,8 +76,8 @@ impl Job {
     /// Drops the callback, or ends the task.
     pub(crate) fn discard(self) {
         match self {
-            Self::Call { context, id, site, call } => {
-                context.env().landmark(site, || Act::Dropped(id));
+            Self::Call(call) => {
+                call.context.env().landmark(call.site, || Act::Dropped(call.id));
                 unwind::discard(call);
             }
             Self::Poll(task) => task.cancel(),

@@ -37,7 +37,7 @@ use crate::error::unwind;
 use crate::handoff::sync::Mutex;
 use crate::observe::spans;
 use crate::pool::{Ordered, Pool};
-use crate::seam::{Access, Env, Site};
+use crate::seam::{Access, Env, Site, state};
 use job::Job;
 use locals::Locals;
 use reloop_model::{ContextRef, Id, Kind};
@@ -213,7 +213,7 @@ impl Context {
     }
 
     pub(crate) fn enqueue_call(&self, id: Id, site: Site, call: impl FnOnce() + Send + 'static) {
-        self.enqueue(Job::Call { context: self.clone(), id, site, call: Box::new(call) });
+        self.enqueue(Job::call(self.clone(), id, site, call));
     }
 
     /// Makes this the current context.
@@ -234,14 +234,20 @@ impl Context {
         }
 
         debug_assert!(self.may_run_here(), "C1: a handler of {self:?} is on the wrong thread");
-        current::with(|current| {
-            let _restore = Restore(&current.context, current.context.replace(Some(self.clone())));
-            let context = self.reference();
-            self.env().trace(|| Kind::Entered { handler, context, site: site.into() });
+        state::with(|state| {
+            let current = &current::of(state).context;
+            let _restore = Restore(current, current.replace(Some(self.clone())));
+            let (tracer, thread, context) =
+                (self.env().tracer(), state.thread.id(), self.reference());
+            if let Some(tracer) = tracer {
+                tracer.record_entry(thread, handler, context, site);
+            }
             if let Err(panic) = unwind::catch(run) {
                 self.report(panic);
             }
-            self.env().trace(|| Kind::Exited { handler, context });
+            if let Some(tracer) = tracer {
+                tracer.record_exit(thread, handler, context);
+            }
         });
     }
 

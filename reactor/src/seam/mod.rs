@@ -24,7 +24,7 @@ pub use object::Object;
 pub use reloop_model::{Access, ObjectKind};
 pub use thread::Thread;
 
-use reloop_model::{Id, Kind, ThreadId, ThreadInfo};
+use reloop_model::{ContextRef, Id, Kind, ThreadId, ThreadInfo};
 use std::io;
 use std::sync::Arc;
 use std::task::Waker;
@@ -73,6 +73,15 @@ pub trait Tracer: Send + Sync {
     fn next_id(&self) -> Id;
     /// Adds an event to the trace.
     fn record(&self, thread: ThreadId, kind: Kind);
+    /// Adds [`Kind::Entered`]. Half of all events are this and the next, and it is much faster to
+    /// build one where it is kept.
+    fn record_entry(&self, thread: ThreadId, handler: Id, context: ContextRef, site: Site) {
+        self.record(thread, Kind::Entered { handler, context, site: site.into() });
+    }
+    /// Adds [`Kind::Exited`].
+    fn record_exit(&self, thread: ThreadId, handler: Id, context: ContextRef) {
+        self.record(thread, Kind::Exited { handler, context });
+    }
     /// Adds two events, with none of another thread between them.
     fn record_both(&self, thread: ThreadId, kinds: [Kind; 2]);
     /// The most probes of `label` that the trace has shown in progress at once.

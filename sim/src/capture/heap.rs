@@ -45,6 +45,8 @@ struct Heap {
     floor: usize,
     top: usize,
     end: usize,
+    /// How much at the floor outlasts the run.
+    lasting: usize,
     /// By class. A free block begins with the address of the next.
     free: [*mut u8; CLASSES],
 }
@@ -54,7 +56,8 @@ struct Heaps(UnsafeCell<[Heap; 2]>);
 // SAFETY: invariant 7.
 unsafe impl Sync for Heaps {}
 
-const UNUSED: Heap = Heap { floor: 0, top: 0, end: 0, free: [ptr::null_mut(); CLASSES] };
+const UNUSED: Heap =
+    Heap { floor: 0, top: 0, end: 0, lasting: 0, free: [ptr::null_mut(); CLASSES] };
 static HEAPS: Heaps = Heaps(UnsafeCell::new([UNUSED; 2]));
 static IS_SEALED: AtomicBool = AtomicBool::new(false);
 
@@ -232,6 +235,14 @@ pub(crate) fn used_by_simulator() -> usize {
     with(false, |heap| heap.top - heap.floor)
 }
 
+/// Leaves the first `length` bytes of the simulator's heap as they are, in this run and after it.
+pub(crate) fn keep_for_simulator(length: usize) {
+    with(false, |heap| {
+        let Heap { floor, end, .. } = *heap;
+        *heap = Heap { floor, top: floor + length, end, lasting: length, ..UNUSED };
+    });
+}
+
 /// Keeps invariant 9 for the next run.
 ///
 /// # Safety
@@ -239,11 +250,12 @@ pub(crate) fn used_by_simulator() -> usize {
 pub(crate) unsafe fn wipe() {
     for is_programs in [false, true] {
         let (floor, used) = with(is_programs, |heap| (heap.floor, heap.top - heap.floor));
+        let kept = with(is_programs, |heap| KEPT.max(heap.lasting.next_multiple_of(PAGE)));
         // SAFETY: the caller's.
         unsafe {
-            if used > KEPT {
+            if used > kept {
                 let advice = libc::MADV_DONTNEED as usize;
-                _ = real::call(libc::SYS_madvise, [floor + KEPT, used - KEPT, advice]);
+                _ = real::call(libc::SYS_madvise, [floor + kept, used - kept, advice]);
             }
             if is_programs {
                 (floor as *mut u8).write_bytes(0, used.min(KEPT));

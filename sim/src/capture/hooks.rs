@@ -3,8 +3,7 @@
 #![expect(unsafe_code, reason = "defines a symbol")]
 
 use super::heap;
-use crate::os::here;
-use crate::schedule::Atomic;
+use crate::schedule::{Atomic, membership};
 use crate::threads::captures;
 use std::cell::Cell;
 use std::hint::black_box;
@@ -40,7 +39,10 @@ pub(super) extern "C" fn reloop_atomic_v1(address: usize, flags: u32, caller: us
         is_done: flags & IS_DONE != 0,
         has_changed: flags & HAS_CHANGED != 0,
     };
-    here::with(|world| world.atomic_point(atomic));
+    // SAFETY: see `membership::join`. `here::enter` is its one caller, and keeps the run.
+    if let Some(scheduler) = unsafe { membership::scheduler().as_ref() } {
+        scheduler.atomic_point(atomic);
+    }
 }
 
 /// Whether an atomic operation of another crate really comes here.

@@ -66,10 +66,10 @@ fn attempt(setting: &Setting, scenario: &Scenario, plan: &Plan, batch: Batch) ->
         Err(error) => Some(unstarted(Mishap::out_of_threads(&error))),
     };
     let mut runs = std::mem::take(&mut *lock(&progress.runs));
-    if let Some((course, story)) = given_up {
+    if let Some((course, mut story)) = given_up {
         runs.push(Run::judge(
             course,
-            story,
+            &mut story,
             &setting.config,
             Wanted { summary: false, story: true },
         ));
@@ -100,11 +100,11 @@ fn serve(setting: &Setting, scenario: &Scenario, plan: &Plan, batch: Batch, prog
         if lock(&progress.running).take().is_none() {
             break;
         }
-        let (course, story) = world.conclude();
+        let (course, mut story) = world.conclude();
         // A failure may not come again, and then its story is all that there is.
         let wants_story = plan.wants_story || (story.ending.is_err() && !plan.explain);
         let wanted = Wanted { summary: batch.wants_summaries, story: wants_story };
-        let run = Run::judge(course, story, &setting.config, wanted);
+        let run = Run::judge(course, &mut story, &setting.config, wanted);
         let goes_on = run.is_plain_pass();
         lock(&progress.runs).push(run);
         if !goes_on {

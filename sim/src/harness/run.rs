@@ -36,8 +36,14 @@ pub(super) struct Wanted {
 }
 
 impl Run {
-    pub(super) fn judge(course: Course, mut story: Story, config: &Config, wanted: Wanted) -> Self {
-        let verdict = judge(&story, &config.hazard_limits(), Lines::Unwanted);
+    /// Takes `story` only if it is to be told.
+    pub(super) fn judge(
+        course: Course,
+        story: &mut Story,
+        config: &Config,
+        wanted: Wanted,
+    ) -> Self {
+        let verdict = judge(story, &config.hazard_limits(), Lines::Unwanted);
         let digest = match &verdict {
             // How far a stack or a heap gets before it is full depends on what the run records.
             Err(cause) if cause.kind == FailureKind::Crash => mix_text(0, &cause.signature),
@@ -51,7 +57,8 @@ impl Run {
         if is_told && verdict.as_ref().is_err_and(|cause| cause.event.is_none()) {
             drop_early_events(&mut story.trace, course.signs.was_cut_off);
         }
-        Self { verdict, digest, course, sometimes, summary, story: is_told.then(|| story.into()) }
+        let story = is_told.then(|| std::mem::replace(story, Story::of(Ok(String::new()))).into());
+        Self { verdict, digest, course, sometimes, summary, story }
     }
 
     pub(super) fn cause(&self) -> Option<&Cause> {

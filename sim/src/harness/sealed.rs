@@ -6,12 +6,13 @@ use super::venue::{Batch, Booking};
 use crate::os::here;
 use crate::run::{self, Scenario};
 use crate::schedule::{Config, Course, Mishap, Plan, Points, Setting, Story};
-use crate::seal::{Invitation, Reply, Seal, Server};
+use crate::seal::{Invitation, Reply, Request, Seal, Server};
 use crate::search::recipe::needs_foci;
 use crate::threads::{Engine, Stack};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -148,7 +149,7 @@ fn without_record(mishap: Mishap, config: &Config) -> Run {
     course.signs.was_cut_off = true;
     Run::judge(
         course,
-        Story::of(Err(mishap.into())),
+        &mut Story::of(Err(mishap.into())),
         config,
         Wanted { summary: false, story: true },
     )
@@ -172,7 +173,7 @@ impl Booking {
         let (course, story) = world.conclude();
         // Its drop would run the scenario's destructors, outside any run.
         std::mem::forget(world);
-        Run::judge(course, story, &self.config, wanted)
+        Run::judge(course, &mut ManuallyDrop::new(story), &self.config, wanted)
     }
 }
 
@@ -189,21 +190,17 @@ impl Server for Booking {
         encode(&idle.run_sealed(&scenario::on_reactor(|_| async {}), plan, None, true));
     }
 
-    fn answer(&self, request: &[u8], nth: u64, pulse: &'static AtomicU64) -> Reply {
+    fn read(&self, request: &[u8]) -> Box<dyn Request + '_> {
         let ((mut plan, batch), profile): ((Plan, Batch), _) = decode(request);
-        plan.seed += nth * batch.stride;
         if !profile.is_empty() {
             let (mut profile, foci) = decode(profile);
-            if needs_foci(plan.seed, &profile) {
+            let mut seeds = (0..batch.count).map(|nth| plan.seed + nth * batch.stride);
+            if seeds.any(|seed| needs_foci(seed, &profile)) {
                 profile.foci = decode(foci).0;
             }
             plan.profile = Some(Arc::new(profile));
         }
-        let run = self.run_sealed(&self.scenario, plan, Some(pulse), batch.wants_summaries);
-        let reply =
-            Reply { bytes: encode(&run), has_more: run.verdict.is_ok() && nth + 1 < batch.count };
-        std::mem::forget(run);
-        reply
+        Box::new(Runs { booking: self, plan, batch })
     }
 
     fn answer_cut_off(&self, mishap: Mishap) -> Vec<u8> {
@@ -213,10 +210,28 @@ impl Server for Booking {
             state.signs.was_cut_off |= !matches!(mishap, Mishap::Crash { .. });
             state.cut_off(mishap.clone());
             drop(state);
-            let (course, story) = world.conclude();
+            let (course, mut story) = world.conclude();
             let wanted = Wanted { summary: false, story: world.plan.wants_story };
-            Some(Run::judge(course, story, &self.config, wanted))
+            Some(Run::judge(course, &mut story, &self.config, wanted))
         });
         encode(&concluded.flatten().unwrap_or_else(|| without_record(mishap, &self.config)))
+    }
+}
+
+struct Runs<'a> {
+    booking: &'a Booking,
+    plan: Plan,
+    batch: Batch,
+}
+
+impl Request for Runs<'_> {
+    fn answer(&self, nth: u64, pulse: &'static AtomicU64) -> Reply {
+        let Self { booking, plan, batch } = self;
+        let plan = Plan { seed: plan.seed + nth * batch.stride, ..plan.clone() };
+        let run = booking.run_sealed(&booking.scenario, plan, Some(pulse), batch.wants_summaries);
+        let reply =
+            Reply { bytes: encode(&run), has_more: run.verdict.is_ok() && nth + 1 < batch.count };
+        std::mem::forget(run);
+        reply
     }
 }

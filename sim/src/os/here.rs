@@ -32,7 +32,7 @@ impl Drop for Membership {
 }
 
 /// `None` outside a simulation.
-#[inline]
+#[inline(always)]
 pub(crate) fn with<R>(use_it: impl FnOnce(&Arc<World>) -> R) -> Option<R> {
     if !membership::is_in_any() {
         return None;

@@ -10,7 +10,7 @@ use reloop::platform::{
     Tracer, Wait,
 };
 use reloop::time::Instant;
-use reloop_model::{Id, Kind, ThreadId, ThreadInfo, ThreadKind};
+use reloop_model::{ContextRef, Id, Kind, ThreadId, ThreadInfo, ThreadKind};
 use std::io;
 use std::panic::Location;
 use std::sync::{Arc, Weak};
@@ -174,6 +174,14 @@ impl Tracer for Simulated {
 
     fn record(&self, thread: ThreadId, kind: Kind) {
         self.world.record(thread, kind);
+    }
+
+    fn record_entry(&self, thread: ThreadId, handler: Id, context: ContextRef, site: Site) {
+        self.world.record_plain(thread, || Kind::Entered { handler, context, site: site.into() });
+    }
+
+    fn record_exit(&self, thread: ThreadId, handler: Id, context: ContextRef) {
+        self.world.record_plain(thread, || Kind::Exited { handler, context });
     }
 
     fn record_both(&self, thread: ThreadId, kinds: [Kind; 2]) {

@@ -81,37 +81,24 @@ impl Atomics {
 }
 
 impl Scheduler {
+    /// Nearly all calls end in this function, so it does as little as it can.
+    #[inline(always)]
     pub(crate) fn atomic_point(&self, atomic: Atomic) {
         let Some((mut state, me)) = self.caller() else { return };
         // Outside a seal, what a static holds depends on earlier runs and on other jobs.
         let is_counted = self.plan.points == Points::Atomics
             && (self.setting.is_sealed || !atomic.is_static)
             && !state.has_stopped();
-        let is_spinning = state.watch_for_spin(me, atomic, is_counted);
-        if is_spinning && state.has_stopped() {
-            return drop(self.follow(state, me, Next::Stop));
-        }
-        // A debug build has one copy of each operation, so the depth must tell its callers apart.
-        // That is not known on an OS thread.
-        let (code, stack) = (atomic.caller as u64, &state.thread(me).stack);
-        let is_known = stack.contains(&atomic.stack_pointer);
-        let depth = if is_known { stack.end - atomic.stack_pointer } else { 0 };
-        let op = Op {
-            is_foreign: true,
-            code: (mix(code, depth as u64) as u16).max(1),
-            ..Op::at(
-                [Access::Read, Access::Write][usize::from(atomic.writes)],
-                0,
-                Location::caller(),
-            )
-        };
-        if is_spinning {
-            self.step_at_atomic(state, me, Op { access: Access::Yield, ..op });
-        } else if is_counted && self.is_step(&mut state, me, atomic, op) {
+        if state.watch_for_spin(me, atomic, is_counted) {
+            let code = state.code_of(me, atomic);
+            self.yield_at_atomic(state, me, code);
+        } else if is_counted && self.is_step(&mut state, me, atomic) {
             let identity = atomic.address.map(|address| address as u64 | 1 << 63);
             let object = identity.map_or(0, |identity| state.locks.number(identity));
+            let access = if atomic.writes { Access::Write } else { Access::Read };
+            let code = state.code_of(me, atomic);
             state.decider.allow_another_step();
-            self.step_at_atomic(state, me, Op { object, ..op });
+            self.step_at_atomic(state, me, access, object, code);
         } else if is_counted {
             let thread = state.thread(me);
             thread.atomics.quiet += 1;
@@ -119,18 +106,40 @@ impl Scheduler {
         }
     }
 
-    fn is_step(&self, state: &mut State, me: ThreadId, atomic: Atomic, op: Op) -> bool {
+    #[inline(always)]
+    fn is_step(&self, state: &mut State, me: ThreadId, atomic: Atomic) -> bool {
+        let (attention, profile) = (state.atomics.attention, self.plan.profile.as_deref());
+        let is_heeded = attention.heeds_kind(atomic.is_done, atomic.counts_references)
+            && attention.heeds_place(state.code_of(me, atomic), profile);
+        if !is_heeded && !matches!(self.plan.guide, Guide::Script(_)) {
+            return false;
+        }
         let thread = state.thread(me);
         let (point, process) = (Point { thread: me, nth: thread.all_points() + 1 }, thread.process);
         if thread.is_frozen || state.is_settling(process) {
             return false;
         }
-        let (attention, profile) = (state.atomics.attention, self.plan.profile.as_deref());
-        let is_heeded = attention.heeds(op, atomic.is_done, atomic.counts_references, profile);
         (is_heeded && state.atomics.takes_offer()) || state.decider.strategy.has_move_at(point)
     }
 
-    fn step_at_atomic<'a>(&'a self, mut state: Locked<'a>, me: ThreadId, op: Op) {
+    #[cold]
+    fn yield_at_atomic<'a>(&'a self, state: Locked<'a>, me: ThreadId, code: u16) {
+        if state.has_stopped() {
+            drop(self.follow(state, me, Next::Stop));
+        } else {
+            self.step_at_atomic(state, me, Access::Yield, 0, code);
+        }
+    }
+
+    fn step_at_atomic<'a>(
+        &'a self,
+        mut state: Locked<'a>,
+        me: ThreadId,
+        access: Access,
+        object: u32,
+        code: u16,
+    ) {
+        let op = Op { is_foreign: true, code, ..Op::at(access, object, Location::caller()) };
         if self.plan.wants_story && (state.has_ready_thread() || op.access == Access::Yield) {
             state.thread(me).foreign_stack = Stack::here();
         }
@@ -142,12 +151,22 @@ impl Scheduler {
 }
 
 impl State {
+    /// See [`Op::code`]. A debug build has one copy of each operation, so the depth must tell its
+    /// callers apart. That is not known on an OS thread.
+    #[inline(always)]
+    fn code_of(&mut self, me: ThreadId, atomic: Atomic) -> u16 {
+        let stack = &self.thread(me).stack;
+        let is_known = stack.contains(&atomic.stack_pointer);
+        let depth = if is_known { stack.end - atomic.stack_pointer } else { 0 };
+        (mix(atomic.caller as u64, depth as u64) as u16).max(1)
+    }
+
     /// Returns whether the thread should yield.
+    #[inline(always)]
     fn watch_for_spin(&mut self, me: ThreadId, atomic: Atomic, is_counted: bool) -> bool {
         if !atomic.is_done {
             return false;
         }
-        let has_rival = self.has_ready_thread();
         let thread = self.thread(me);
         let counts = &mut thread.atomics;
         if counts.points != thread.points {
@@ -162,6 +181,6 @@ impl State {
             thread.spin += SPIN_WEIGHTS[usize::from(counts.idle < MOST_QUIET)];
             return true;
         }
-        has_rival && counts.idle > 0 && counts.idle.is_multiple_of(IDLE_PER_YIELD)
+        counts.idle > 0 && counts.idle.is_multiple_of(IDLE_PER_YIELD) && self.has_ready_thread()
     }
 }

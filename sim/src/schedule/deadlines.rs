@@ -12,12 +12,52 @@ pub(crate) enum Alarm {
 /// A deadline, and a number that keeps ties in the order in which they were set.
 pub(crate) type AlarmKey = (u64, u64);
 
+/// Alarms in order. Each step looks at the first, and it is often the only one, so it stands apart.
+#[derive(Default)]
+struct Queue {
+    first: Option<(AlarmKey, Alarm)>,
+    rest: BTreeMap<AlarmKey, Alarm>,
+}
+
+impl Queue {
+    fn insert(&mut self, key: AlarmKey, alarm: Alarm) {
+        let later = match &self.first {
+            Some((first, _)) if *first < key => Some((key, alarm)),
+            _ => self.first.replace((key, alarm)),
+        };
+        if let Some((key, alarm)) = later {
+            self.rest.insert(key, alarm);
+        }
+    }
+
+    fn remove(&mut self, key: AlarmKey) -> Option<Alarm> {
+        match &self.first {
+            Some((first, _)) if *first == key => self.pop(),
+            _ => self.rest.remove(&key),
+        }
+    }
+
+    fn pop(&mut self) -> Option<Alarm> {
+        let next = if self.rest.is_empty() { None } else { self.rest.pop_first() };
+        std::mem::replace(&mut self.first, next).map(|(_, alarm)| alarm)
+    }
+
+    #[inline]
+    fn next(&self) -> Option<u64> {
+        self.first.as_ref().map(|((at, _), _)| *at)
+    }
+
+    fn pop_due(&mut self, now: u64) -> Option<Alarm> {
+        if self.next()? <= now { self.pop() } else { None }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Deadlines {
-    alarms: BTreeMap<AlarmKey, Alarm>,
+    alarms: Queue,
     /// The alarms of threads that only watch others. They are no reason for time to pass, and
     /// ring late if there is nothing to see.
-    watchers: BTreeMap<AlarmKey, Alarm>,
+    watchers: Queue,
     set: u64,
 }
 
@@ -29,33 +69,31 @@ impl Deadlines {
     }
 
     pub(crate) fn cancel(&mut self, key: AlarmKey) {
-        if self.alarms.remove(&key).is_none() {
-            self.watchers.remove(&key);
+        if self.alarms.remove(key).is_none() {
+            self.watchers.remove(key);
         }
     }
 
     /// The first deadline that is not a watcher's.
     #[inline]
     pub(super) fn next(&self) -> Option<u64> {
-        self.alarms.first_key_value().map(|((at, _), _)| *at)
+        self.alarms.next()
     }
 
     /// As [`next`](Self::next), or a watcher's deadline that comes before it.
     pub(super) fn next_with_watchers(&self) -> Option<u64> {
-        let watcher = self.watchers.first_key_value().map_or(u64::MAX, |((at, _), _)| *at);
-        self.next().map(|next| next.min(watcher))
+        self.next().map(|next| next.min(self.watchers.next().unwrap_or(u64::MAX)))
     }
 
     /// Whether only threads' alarms are due at `time`.
     pub(super) fn wakes_only_threads(&self, time: u64) -> bool {
-        let mut due = self.alarms.iter().take_while(|((at, _), _)| *at <= time);
+        let first = self.alarms.first.iter().map(|(key, alarm)| (key, alarm));
+        let mut due = first.chain(&self.alarms.rest).take_while(|((at, _), _)| *at <= time);
         due.all(|(_, alarm)| matches!(alarm, Alarm::Thread(_)))
     }
 
     pub(crate) fn pop_due(&mut self, now: u64, with_watchers: bool) -> Option<Alarm> {
-        let pop = |alarms: &mut BTreeMap<AlarmKey, Alarm>| {
-            Some(alarms.first_entry().filter(|first| first.key().0 <= now)?.remove())
-        };
-        with_watchers.then(|| pop(&mut self.watchers)).flatten().or_else(|| pop(&mut self.alarms))
+        let watcher = if with_watchers { self.watchers.pop_due(now) } else { None };
+        watcher.or_else(|| self.alarms.pop_due(now))
     }
 }

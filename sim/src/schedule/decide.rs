@@ -132,7 +132,6 @@ impl Decider {
 
 impl State {
     /// The running thread has reached a switch point, a wait (no `op`) or its end.
-    #[inline]
     pub(super) fn give_way(&mut self, me: ThreadId, op: Option<Op>, now: u64) -> Next {
         self.count_step(me, op);
         // An atomic may be in the midst of the reactor's own state, which asking would disturb.
@@ -142,9 +141,12 @@ impl State {
             explanation.note_actor(me, op.is_some(), &self.recording);
         }
         if let Some(op) = op {
-            let is_frozen = self.thread(me).is_frozen;
-            self.decider.contender = Some(self.nominate(me, op)).filter(|_| !is_frozen);
-        } else if self.thread(me).is_done() {
+            let candidate = self.nominate(me, op);
+            let contender = if self.thread(me).is_frozen { None } else { Some(candidate) };
+            self.decider.contender = contender;
+            return self.decide_with(contender, now);
+        }
+        if self.thread(me).is_done() {
             // Another thread can ask whether this one has ended.
             if let Some(history) = &mut self.decider.history {
                 history.touch(me, 0, false);
@@ -154,7 +156,7 @@ impl State {
     }
 
     /// Does what [`give_way`](Self::give_way) would, if there is plainly nothing to decide.
-    #[inline]
+    #[inline(always)]
     pub(super) fn goes_on_alone(&mut self, me: ThreadId, op: Op, now: u64) -> bool {
         let (decider, thread) = (&self.decider, &self.threads[me.0 as usize]);
         let is_alone = decider.ready.is_empty()
@@ -173,7 +175,7 @@ impl State {
         is_alone
     }
 
-    #[inline]
+    #[inline(always)]
     fn count_step(&mut self, me: ThreadId, op: Option<Op>) {
         self.look_at_one_runtime();
         self.decider.steps += 1;
@@ -194,7 +196,7 @@ impl State {
         };
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn number(&mut self, object: &Object, access: Access) -> u32 {
         let number = self.locks.number(object.identity());
         if let Some(explanation) = &mut self.decider.explanation {
@@ -204,7 +206,7 @@ impl State {
     }
 
     /// Marks a thread as ready to do `op`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn nominate(&mut self, id: ThreadId, op: Op) -> Candidate {
         let thread = &mut self.threads[id.0 as usize];
         let (class, since) = (thread.trail.extend(op, self.decider.grain), self.decider.steps);
@@ -214,21 +216,31 @@ impl State {
         candidate
     }
 
-    #[inline]
     pub(crate) fn decide(&mut self, now: u64) -> Next {
+        self.decide_with(self.decider.contender, now)
+    }
+
+    /// `contender` is the decider's, which is slow to read back just after it was stored.
+    #[inline(always)]
+    fn decide_with(&mut self, contender: Option<Candidate>, now: u64) -> Next {
         if self.decider.steps > self.decider.step_limit {
             self.spend_budget();
         }
         if self.has_stopped() {
             return Next::Stop;
         }
-        if self.decider.ready.is_empty() && self.decider.contender.is_none() {
+        if self.decider.ready.is_empty() && contender.is_none() {
             self.look_at_all_runtimes();
         }
         let decider = &mut self.decider;
-        let contender = decider.contender.filter(|contender| self.locks.allows(contender.op));
         decider.candidates.clear();
-        decider.candidates.extend(contender);
+        let mut can_continue = false;
+        if let Some(contender) = contender
+            && self.locks.allows(contender.op)
+        {
+            decider.candidates.push(contender);
+            can_continue = true;
+        }
         if !decider.ready.is_empty() {
             let crowded = decider.ready.is_crowded();
             let offset = if crowded { decider.strategy.sample_offset() } else { None };
@@ -237,7 +249,9 @@ impl State {
         if decider.candidates.is_empty() {
             return Next::Idle;
         }
-        if contender.is_some_and(|c| self.thread(c.thread).spin >= SPIN + SPIN_BETWEEN_TICKS)
+        if can_continue
+            && self.threads[decider.candidates[0].thread.0 as usize].spin
+                >= SPIN + SPIN_BETWEEN_TICKS
             && let Some(until) = self.tick_for_spinners(now)
         {
             return Next::Stall(until);
@@ -245,7 +259,7 @@ impl State {
         self.offer_stall(now);
         let pick = match self.decider.candidates[..] {
             [only] => only,
-            _ => self.consult(contender.is_some(), now),
+            _ => self.consult(can_continue, now),
         };
         if pick.thread == CLOCK {
             let duration = pick.since - now;
@@ -282,7 +296,7 @@ impl State {
     }
 
     /// The next deadline, if a stall could last until then.
-    #[inline]
+    #[inline(always)]
     fn deadline_within_reach(&self, now: u64) -> Option<u64> {
         let reach = 1..=self.decider.stall_left;
         self.deadlines.next().filter(|deadline| reach.contains(&deadline.saturating_sub(now)))
@@ -335,7 +349,7 @@ impl State {
         pick
     }
 
-    #[inline]
+    #[inline(always)]
     fn give_turn(&mut self, pick: Candidate, now: u64) {
         let decider = &mut self.decider;
         match decider.contender.take() {

@@ -18,6 +18,8 @@ pub(super) struct Holder {
 
 pub(super) struct Locks {
     numbers: FxHashMap<u64, u32>,
+    /// The identity and number that were last asked for, which most steps ask for again.
+    latest: (u64, u32),
     /// By object number.
     holders: Vec<Vec<Holder>>,
     /// The locks on which a writer is known to wait, so that they take no new reader.
@@ -26,23 +28,36 @@ pub(super) struct Locks {
 
 impl Locks {
     pub(super) fn new() -> Self {
-        Self { numbers: FxHashMap::default(), holders: vec![Vec::new()], awaited: Vec::new() }
+        Self {
+            numbers: FxHashMap::default(),
+            latest: (0, 0),
+            holders: vec![Vec::new()],
+            awaited: Vec::new(),
+        }
     }
 
     /// Objects are numbered in order of first use, which a replay repeats.
-    #[inline]
+    #[inline(always)]
     pub(super) fn number(&mut self, identity: u64) -> u32 {
+        if self.latest.0 != identity {
+            self.latest = (identity, self.look_up(identity));
+        }
+        self.latest.1
+    }
+
+    fn look_up(&mut self, identity: u64) -> u32 {
         *self.numbers.entry(identity).or_insert_with(|| {
             self.holders.push(Vec::new());
             self.holders.len() as u32 - 1
         })
     }
 
+    #[inline]
     pub(super) fn holders(&self, object: u32) -> &[Holder] {
         &self.holders[object as usize]
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_free_for(&self, op: Op) -> bool {
         let shares = matches!(op.access, Access::LockShared | Access::TryLockShared);
         self.holders(op.object).first().is_none_or(|holder| shares && !holder.exclusive)
@@ -50,6 +65,7 @@ impl Locks {
     }
 
     /// Whether `op` would add a reader to those that hold its lock.
+    #[inline]
     pub(super) fn joins_readers(&self, op: Op) -> bool {
         matches!(op.access, Access::LockShared | Access::TryLockShared)
             && !self.holders(op.object).is_empty()
@@ -61,21 +77,23 @@ impl Locks {
     }
 
     /// Whether a thread that wants to do `op` can run.
-    #[inline]
+    #[inline(always)]
     pub(super) fn allows(&self, op: Op) -> bool {
         !matches!(op.access, Access::Lock | Access::LockShared) || self.is_free_for(op)
     }
 
     /// Returns false for a try that found the lock taken.
-    #[inline]
+    #[inline(always)]
     pub(super) fn perform(&mut self, thread: ThreadId, op: Op, points: u32) -> bool {
         let exclusive = match op.access {
             Access::Lock | Access::TryLock => true,
             Access::LockShared | Access::TryLockShared => false,
             Access::Unlock => {
                 let holders = &mut self.holders[op.object as usize];
-                if let Some(place) = holders.iter().rposition(|holder| holder.thread == thread) {
-                    holders.remove(place);
+                match holders.iter().rposition(|holder| holder.thread == thread) {
+                    Some(place) if place + 1 == holders.len() => _ = holders.pop(),
+                    Some(place) => _ = holders.remove(place),
+                    None => {}
                 }
                 return true;
             }

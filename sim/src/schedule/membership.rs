@@ -6,26 +6,33 @@ use std::cell::Cell;
 use std::ptr;
 
 thread_local! {
-    /// The address of that run's scheduler, or 0.
-    static ADDRESS: Cell<usize> = const { Cell::new(0) };
+    /// That run's scheduler, or null.
+    static SCHEDULER: Cell<*const Scheduler> = const { Cell::new(ptr::null()) };
 }
 
+/// The caller must keep `scheduler` alive until it has left, and until its calls there have returned.
 pub(crate) fn join(scheduler: &Scheduler) {
-    ADDRESS.set(ptr::from_ref(scheduler).addr());
+    SCHEDULER.set(scheduler);
 }
 
 /// From now on the calling thread is an ordinary one.
 pub(crate) fn leave() {
     captures::set(false);
-    ADDRESS.set(0);
+    SCHEDULER.set(ptr::null());
 }
 
 #[inline]
 pub(crate) fn is_in(scheduler: &Scheduler) -> bool {
-    ADDRESS.get() == ptr::from_ref(scheduler).addr()
+    ptr::eq(SCHEDULER.get(), scheduler)
 }
 
 #[inline]
 pub(crate) fn is_in_any() -> bool {
-    ADDRESS.get() != 0
+    !SCHEDULER.get().is_null()
+}
+
+#[cfg(kernel)]
+#[inline]
+pub(crate) fn scheduler() -> *const Scheduler {
+    SCHEDULER.get()
 }

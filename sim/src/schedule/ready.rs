@@ -89,16 +89,19 @@ impl Ready {
     }
 
     /// Adds those that can run to `out`: all of them, or a sample that starts at `offset`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn gather(&self, locks: &Locks, offset: Option<usize>, out: &mut Vec<Candidate>) {
         for candidate in &self.listed {
             if locks.allows(candidate.op) {
                 out.push(*candidate);
             }
         }
-        if self.groups.is_empty() {
-            return;
+        if self.is_crowded() {
+            self.gather_groups(locks, offset, out);
         }
+    }
+
+    fn gather_groups(&self, locks: &Locks, offset: Option<usize>, out: &mut Vec<Candidate>) {
         let is_free = |group: &&Group| locks.allows(group.op);
         let Some(offset) = offset else {
             return out.extend(self.groups.iter().filter(is_free).flat_map(|group| &group.members));

@@ -32,6 +32,12 @@ impl Recording {
         self.trace.events.push(Event { at, thread, kind });
     }
 
+    /// Builds the event where it is kept, which a `push` does not. It must be no probe's.
+    #[inline(always)]
+    pub(super) fn build(&mut self, at: u64, thread: ThreadId, kind: impl FnOnce() -> Kind) {
+        self.trace.events.extend(std::iter::once_with(|| Event { at, thread, kind: kind() }));
+    }
+
     fn count(&mut self, kind: &Kind) {
         match kind {
             Kind::ProbeEntered { label, .. } => {

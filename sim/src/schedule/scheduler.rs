@@ -2,7 +2,7 @@
 
 use super::deadlines::{Alarm, AlarmKey};
 use super::state::{Blocked, Phase, State, Status};
-use super::{Course, MAIN, Mishap, Next, Plan, Points, Setting, Story, membership};
+use super::{Course, MAIN, Mishap, Next, Plan, Points, Recording, Setting, Story, membership};
 use crate::search::Op;
 use crate::threads::{self, Engine, Gate, Guard, Lock, Stack, captures};
 use reloop::platform::{Object, Teardown};
@@ -109,10 +109,24 @@ impl Scheduler {
     }
 
     /// Adds an event of the scenario's to the trace.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn record(&self, thread: ThreadId, kind: Kind) {
+        self.record_by(|recording, now| recording.push(now, thread, kind));
+    }
+
+    /// The same, but faster, for an event that is no probe's.
+    #[inline(always)]
+    pub(crate) fn record_plain(&self, thread: ThreadId, kind: impl FnOnce() -> Kind) {
+        self.record_by(|recording, now| recording.build(now, thread, kind));
+    }
+
+    #[inline(always)]
+    fn record_by(&self, add: impl FnOnce(&mut Recording, u64)) {
         let mut state = self.lock();
-        state.record(self.now(), thread, kind);
+        if !state.has_stopped() {
+            state.note_effect(0);
+            add(&mut state.recording, self.now());
+        }
         if state.recording.trace.events.len() as u64 > LEAST_EVENT_BUDGET {
             self.check_event_budget(state);
         }
@@ -152,32 +166,33 @@ impl Scheduler {
             return true;
         }
         let object = object.map_or(0, |object| state.number(object, access));
-        let op = Op::at(access, object, site);
+        // One value for all these uses would be kept in memory, which is slow to read back.
+        let op = || Op::at(access, object, site);
         let points = state.thread(me).points;
         let needs_decision = if access == Access::Unlock {
             // Others have had their chance to find the lock taken, unless this is the first point.
             let mut holders = state.locks.holders(object).iter();
             !panicking() && holders.any(|holder| holder.thread == me && holder.taken_at == points)
         } else {
-            !panicking() || !state.locks.allows(op)
+            !panicking() || !state.locks.allows(op())
         };
         if needs_decision && !state.has_stopped() {
-            state = self.offer_turn(state, me, op);
+            state = self.offer_turn(state, me, op());
         } else if !needs_decision {
-            state.note_silent_step(me, op, self.now());
+            state.note_silent_step(me, op(), self.now());
         }
-        if state.locks.joins_readers(op) && state.meets_waiting_writer(me, op, self.now()) {
-            state = self.offer_turn(state, me, op);
+        if state.locks.joins_readers(op()) && state.meets_waiting_writer(me, op(), self.now()) {
+            state = self.offer_turn(state, me, op());
         }
         // A guard's drop is no place to unwind from, so that waits for the next call.
         if state.has_stopped() && access != Access::Unlock {
             state = self.unwind_unless_unwinding(state, me);
-            while !state.locks.allows(op) {
+            while !state.locks.allows(op()) {
                 state = self.follow(state, me, Next::Stop);
             }
         }
         let points = state.thread(me).points;
-        state.locks.perform(me, op, points)
+        state.locks.perform(me, op(), points)
     }
 
     /// A switch point in code that does not know of Reloop, if this run has those of `since`.

@@ -31,10 +31,16 @@ pub(crate) trait Server {
     fn config(&self) -> &Config;
     /// Does once what every run would otherwise do first, such as looking up symbols.
     fn warm_up(&self);
-    /// Makes the `nth` run that `request` asks for, and shows its steps in `pulse`.
-    fn answer(&self, request: &[u8], nth: u64, pulse: &'static AtomicU64) -> Reply;
+    /// What it returns lasts for all the request's runs, which must change nothing in it but
+    /// reference counts.
+    fn read(&self, request: &[u8]) -> Box<dyn Request + '_>;
     /// What to reply for the run in progress, which cannot go on. The caller has interrupted it.
     fn answer_cut_off(&self, mishap: Mishap) -> Vec<u8>;
+}
+
+pub(crate) trait Request {
+    /// Makes its `nth` run, and shows that run's steps in `pulse`.
+    fn answer(&self, nth: u64, pulse: &'static AtomicU64) -> Reply;
 }
 
 pub(crate) struct Reply {

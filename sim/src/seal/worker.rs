@@ -2,13 +2,15 @@
 //!
 //! Invariants:
 //! 1. From the snapshot on, the worker runs on a stack of its own, which a rewind leaves alone.
-//! 2. Between two runs, that stack points to nothing that was allocated since the snapshot.
+//! 2. Between two runs, that stack points to nothing that was allocated since the snapshot, but for
+//!    the request. That lies in the simulator's heap, which a rewind does not wipe.
 
 #![expect(unsafe_code, reason = "rewinds the process")]
 
 use super::aside::{self, Desk};
 use super::rewind::{Regions, Snapshot};
 use super::{Server, channel, crash, process};
+use crate::capture::heap;
 use crate::capture::trap::{self, Trapping};
 use crate::os::table;
 use crate::threads::spares;
@@ -67,9 +69,12 @@ fn prepare_and_serve(terms: Terms, own_stack: std::ops::Range<usize>) -> io::Res
         let request = requests.get_mut(..length).ok_or(io::ErrorKind::FileTooLarge)?;
         socket.read_exact(request)?;
         desk.owes_reply.store(true, Relaxed);
+        let request = Box::leak(server.read(request));
+        let kept = heap::used_by_simulator();
         for nth in 0.. {
+            heap::keep_for_simulator(kept);
             desk.runs.fetch_add(1, Relaxed);
-            let reply = server.answer(request, nth, &desk.pulse);
+            let reply = request.answer(nth, &desk.pulse);
             worker.add_reply(&reply.bytes);
             let has_more = reply.has_more;
             drop(reply);

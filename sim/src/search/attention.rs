@@ -1,6 +1,5 @@
 //! Which atomic operations a seed spends its switches on.
 
-use super::Op;
 use super::profile::Profile;
 use super::random::mix;
 
@@ -28,15 +27,13 @@ impl Attention {
         }
     }
 
-    pub(crate) fn heeds(
-        self,
-        op: Op,
-        is_done: bool,
-        counts_references: bool,
-        profile: Option<&Profile>,
-    ) -> bool {
-        is_done == self.is_after
-            && (self.heeds_reference_counts || !counts_references)
-            && (self.heeds_private_places || !profile.is_some_and(|it| it.is_private(op)))
+    #[inline]
+    pub(crate) fn heeds_kind(self, is_done: bool, counts_references: bool) -> bool {
+        is_done == self.is_after && (self.heeds_reference_counts || !counts_references)
+    }
+
+    #[inline]
+    pub(crate) fn heeds_place(self, code: u16, profile: Option<&Profile>) -> bool {
+        self.heeds_private_places || !profile.is_some_and(|it| it.private.contains(code))
     }
 }

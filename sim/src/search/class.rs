@@ -40,7 +40,7 @@ impl Trail {
     }
 
     /// Returns the thread's class while it waits to do `op`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn extend(&mut self, op: Op, grain: Grain) -> u64 {
         let step = mix(op.place(), if grain.objects { op.object.into() } else { 0 });
         let takes_up_work = matches!(op.access, Access::Start | Access::Dispatch);

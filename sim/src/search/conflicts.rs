@@ -234,8 +234,9 @@ impl Conflicts {
             return;
         }
         let own = self.standing(&taken);
-        own.recent.rotate_right(1);
-        (own.recent[0], own.has_written) = (taken.op.object, writes(taken.op));
+        let [second, third, fourth, _] = own.recent;
+        own.recent = [taken.op.object, second, third, fourth];
+        own.has_written = writes(taken.op);
         let is_rival =
             |it: &&Candidate| it.op.object == taken.op.object && it.thread != taken.thread;
         for rival in view.candidates.iter().filter(is_rival) {

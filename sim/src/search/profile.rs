@@ -36,11 +36,28 @@ pub(crate) struct Profile {
     /// They are as long as the run, and few seeds need them, so they travel apart.
     #[serde(skip)]
     pub(crate) foci: Foci,
-    /// The codes of the atomic operations that met nothing that threads share. Sorted.
-    private: Vec<u16>,
+    /// The codes of the atomic operations that met nothing that threads share.
+    pub(super) private: Codes,
     places: FxHashMap<u64, Place>,
     /// Whether a few threads came back to the same shared state again and again.
     pub(super) has_few_looping_threads: bool,
+}
+
+/// A set of the codes of atomic operations, as one bit for each.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Codes(Vec<u64>);
+
+impl Codes {
+    fn of(codes: BTreeSet<u16>) -> Self {
+        let mut words = vec![0; codes.last().map_or(0, |last| usize::from(*last) / 64 + 1)];
+        codes.into_iter().for_each(|code| words[usize::from(code) / 64] |= 1 << (code % 64));
+        Self(words)
+    }
+
+    #[inline]
+    pub(super) fn contains(&self, code: u16) -> bool {
+        self.0.get(usize::from(code) / 64).is_some_and(|word| word & 1 << (code % 64) != 0)
+    }
 }
 
 /// What the profile saw at one place in the code.
@@ -75,16 +92,12 @@ impl Profile {
                 every_object: Focus::on(shared[0].values().flatten().copied()),
                 objects: shared[0].values().map(|turns| Focus::on(turns.iter().copied())).collect(),
             },
-            private: private.into_iter().collect(),
+            private: Codes::of(private),
         }
     }
 
     pub(super) fn place(&self, op: Op) -> Option<Place> {
         self.places.get(&op.place()).copied()
-    }
-
-    pub(super) fn is_private(&self, op: Op) -> bool {
-        self.private.binary_search(&op.code).is_ok()
     }
 
     /// All shared objects, or one, which is the likelier the more it is used.

@@ -32,13 +32,15 @@ impl Random {
         Self { seed, stream, generator: None }
     }
 
-    #[inline]
+    #[inline(always)]
     fn generator(&mut self) -> &mut ChaCha8Rng {
-        self.generator.get_or_insert_with(|| {
-            let mut generator = Box::new(ChaCha8Rng::seed_from_u64(self.seed));
-            generator.set_stream(self.stream);
+        #[cold]
+        fn start(seed: u64, stream: u64) -> Box<ChaCha8Rng> {
+            let mut generator = Box::new(ChaCha8Rng::seed_from_u64(seed));
+            generator.set_stream(stream);
             generator
-        })
+        }
+        self.generator.get_or_insert_with(|| start(self.seed, self.stream))
     }
 
     pub(crate) fn next(&mut self) -> u64 {

@@ -1,17 +1,22 @@
-//! A mutex that costs next to nothing in a process that has one OS thread, as a sealed one has.
+//! A lock that costs next to nothing in a process that has one OS thread, as a sealed one has.
+//!
+//! Threads take turns, so it is hardly ever contended, and a waiter only polls. That keeps a guard
+//! to one word, which matters at each step.
 //!
 //! Invariants:
 //! 1. Once `IS_ALONE` is set, the process never has a second thread that uses these locks.
-//! 2. A [`Guard`] exists only while `is_held` is set, and, unless the process is alone, only while
-//!    it holds `mutex`.
+//! 2. A [`Guard`] is made only by the thread that set `is_held`, and clears it when dropped.
 
 #![expect(unsafe_code, reason = "is a lock")]
 
 use std::cell::UnsafeCell;
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, compiler_fence};
-use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
+use std::time::Duration;
+
+const POLL_INTERVAL: Duration = Duration::from_micros(20);
 
 static IS_ALONE: AtomicBool = AtomicBool::new(false);
 
@@ -23,7 +28,6 @@ pub(crate) unsafe fn declare_alone() {
 
 #[derive(Default)]
 pub(crate) struct Lock<T> {
-    mutex: Mutex<()>,
     /// A signal handler may read it.
     is_held: AtomicBool,
     value: UnsafeCell<T>,
@@ -34,45 +38,45 @@ unsafe impl<T: Send> Sync for Lock<T> {}
 
 pub(crate) struct Guard<'a, T> {
     lock: &'a Lock<T>,
-    /// It also keeps the guard on its thread.
-    _mutex: Option<MutexGuard<'a, ()>>,
+    _stays_on_its_thread: PhantomData<*mut T>,
 }
 
 impl<T> Lock<T> {
     pub(crate) const fn new(value: T) -> Self {
-        Self {
-            mutex: Mutex::new(()),
-            is_held: AtomicBool::new(false),
-            value: UnsafeCell::new(value),
-        }
+        Self { is_held: AtomicBool::new(false), value: UnsafeCell::new(value) }
     }
 
     #[inline(always)]
     pub(crate) fn lock(&self) -> Guard<'_, T> {
-        let mutex = if IS_ALONE.load(Relaxed) { None } else { Some(self.lock_mutex()) };
-        self.guard(mutex).expect("a thread takes a lock once")
+        match self.try_lock() {
+            Some(guard) => guard,
+            None => self.wait(),
+        }
     }
 
-    fn lock_mutex(&self) -> MutexGuard<'_, ()> {
-        self.mutex.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
-        match self.mutex.try_lock() {
-            Ok(mutex) => self.guard(Some(mutex)),
-            Err(TryLockError::Poisoned(poisoned)) => self.guard(Some(poisoned.into_inner())),
-            Err(TryLockError::WouldBlock) => None,
+    #[cold]
+    fn wait(&self) -> Guard<'_, T> {
+        assert!(!IS_ALONE.load(Relaxed), "a thread takes a lock once");
+        let _captures = super::captures::off();
+        loop {
+            std::thread::sleep(POLL_INTERVAL);
+            if let Some(guard) = self.try_lock() {
+                return guard;
+            }
         }
     }
 
     #[inline(always)]
-    fn guard<'a>(&'a self, mutex: Option<MutexGuard<'a, ()>>) -> Option<Guard<'a, T>> {
-        if self.is_held.load(Relaxed) {
-            return None;
+    pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
+        let was_held;
+        if IS_ALONE.load(Relaxed) {
+            was_held = self.is_held.load(Relaxed);
+            self.is_held.store(true, Relaxed);
+            compiler_fence(SeqCst);
+        } else {
+            was_held = self.is_held.swap(true, Acquire);
         }
-        self.is_held.store(true, Relaxed);
-        compiler_fence(SeqCst);
-        Some(Guard { lock: self, _mutex: mutex })
+        if was_held { None } else { Some(Guard { lock: self, _stays_on_its_thread: PhantomData }) }
     }
 }
 
@@ -97,7 +101,6 @@ impl<T> DerefMut for Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        compiler_fence(SeqCst);
-        self.lock.is_held.store(false, Relaxed);
+        self.lock.is_held.store(false, Release);
     }
 }
