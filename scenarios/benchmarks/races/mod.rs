@@ -2,11 +2,13 @@
 //! threads that loop. Both tools compile this folder, and supply `crate::tool`.
 //!
 //! In the order of their names, they go in turn to the tuning set and to the test set, but for those of
-//! `tuning_only`. The search is never tuned on the test set.
+//! the `tuning_` files. The search is never tuned on the test set.
 
 mod lock_based;
 mod lock_free;
 mod protocols;
+mod tuning_atomics;
+mod tuning_locks;
 mod tuning_only;
 
 use crate::tool::{AtomicUsize, thread};
@@ -24,7 +26,8 @@ pub fn set(name: &str) -> Vec<Program> {
     let mut all = [lock_based::ALL, lock_free::ALL, protocols::ALL].concat();
     all.sort_by_key(|(name, _)| *name);
     let first = ["tuning", "test"].iter().position(|set| *set == name).expect("no such set");
-    let more = tuning_only::ALL.iter().filter(|_| name == "tuning").copied();
+    let more = [tuning_only::ALL, tuning_atomics::ALL, tuning_locks::ALL].concat();
+    let more = more.into_iter().filter(|_| name == "tuning");
     all.into_iter().skip(first).step_by(2).chain(more).collect()
 }
 

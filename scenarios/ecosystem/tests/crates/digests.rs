@@ -23,7 +23,7 @@ fn mixed() -> String {
 fn print_digest() {
     // The summary is of the one seed that the code names, so it does not grow.
     let report = Sim::new().mode(Mode::Sealed).native(false).seeds(1).run_fn(mixed);
-    println!("digest {:016x} of {} seeds", report.digest(), report.runs());
+    println!("the digest is {:016x} of {} seeds", report.digest(), report.runs());
 }
 
 /// `RELOOP_SEEDS` sets how many.
@@ -37,7 +37,9 @@ fn it_is_the_same_by_fork_and_by_rewind_on_any_jobs_in_any_environment() {
             test.env("RELOOP_SEEDS", &seeds).envs(variables.iter().copied()).output().unwrap();
         let printed = String::from_utf8_lossy(&output.stdout).into_owned();
         assert!(output.status.success(), "{printed}{}", String::from_utf8_lossy(&output.stderr));
-        printed.lines().find(|line| line.starts_with("digest")).unwrap().to_owned()
+        // On one core the test's name is on the same line.
+        let (_, digest) = printed.split_once("the digest is ").unwrap();
+        digest.lines().next().unwrap().to_owned()
     };
     let plain = digest(&[("RELOOP_JOBS", "1")]);
     assert_eq!(plain, digest(&[("RELOOP_JOBS", "4"), ("UNRELATED", &"x".repeat(3_000))]));
