@@ -1,5 +1,6 @@
 //! Which atomic operations a seed spends its switches on.
 
+use super::IS_PLAIN_RANDOM;
 use super::profile::Profile;
 use super::random::mix;
 
@@ -18,6 +19,9 @@ impl Attention {
         Self { is_after: false, heeds_reference_counts: true, heeds_private_places: true };
 
     pub(crate) fn of_seed(seed: u64) -> Self {
+        if IS_PLAIN_RANDOM {
+            return Self::EVERYTHING;
+        }
         // Seed 0 stands for the exhaustive search too, and is the plainest.
         let one_in = |count: u64, salt| seed != 0 && mix(seed, salt).is_multiple_of(count);
         Self {

@@ -27,6 +27,10 @@ use std::panic::Location;
 /// Stands for the clock among the candidates. Picking it is a stall.
 pub(crate) const CLOCK: ThreadId = ThreadId::OUTSIDE;
 
+/// Whether this build has a plain random search in place of ours, for `scenarios/corpus/run random`:
+/// before each operation, any thread is as likely to run.
+const IS_PLAIN_RANDOM: bool = option_env!("_RELOOP_PLAIN_RANDOM").is_some();
+
 /// What a thread will do when it next runs.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Op {

@@ -9,7 +9,7 @@ use super::profile::{Focus, Profile};
 use super::random::{Random, Stream, mix, mix_text};
 use super::ranks::Ranks;
 use super::recipe::{Method, Recipe, needs_foci};
-use super::{CLOCK, Candidate, Strategy, View};
+use super::{CLOCK, Candidate, IS_PLAIN_RANDOM, Strategy, View};
 use reloop::platform::Odds;
 use reloop_model::{Access, ThreadId};
 use rustc_hash::FxHashMap;
@@ -173,7 +173,7 @@ fn highest<P: Ord>(
 impl Strategy for Portfolio {
     fn pick(&mut self, view: &View) -> usize {
         self.decisions += 1;
-        if self.is_fair_now(view) {
+        if IS_PLAIN_RANDOM || self.is_fair_now(view) {
             return self.random.below(view.candidates.len());
         }
         if view.next_access() == Some(Access::Post) {
