@@ -5,7 +5,8 @@ use reloop::sync::{Arc, Mutex};
 use reloop::{Reactor, Result, probe, thread, time};
 use reloop_sim::{Mode, Sim};
 use std::fs;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 #[test]
@@ -84,24 +85,30 @@ fn a_spin_that_records_events_fails_with_its_seed() {
 }
 
 fn assert_a_spinning_destructor_is_waited_for_once(mode: Mode) {
-    static SPINS: AtomicUsize = AtomicUsize::new(0);
-    struct Spinner;
+    /// It counts its spins in a file, which a sealed process can reach too.
+    struct Spinner(PathBuf);
     impl Drop for Spinner {
         fn drop(&mut self) {
-            SPINS.fetch_add(1, SeqCst);
+            fs::write(&self.0, fs::read_to_string(&self.0).unwrap() + "spin ").unwrap();
             loop {
                 std::hint::spin_loop();
             }
         }
     }
-    let failure = simulated().mode(mode).wall_limit(ms(300)).try_run(async |_| {
-        let _spinner = Spinner;
-        assert_eq!(1, 2, "the first fault");
+    let tally = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("spins-{mode}"));
+    fs::write(&tally, "").unwrap();
+    let own_tally = tally.clone();
+    let failure = simulated().mode(mode).wall_limit(ms(300)).try_run(move |_| {
+        let tally = own_tally.clone();
+        async {
+            let _spinner = Spinner(tally);
+            assert_eq!(1, 2, "the first fault");
+        }
     });
     let failure = failure.unwrap_err();
     assert_says(&failure, &["the first fault"]);
     assert_eq!(failure.forced_switches(), None, "each attempt at shrinking would wait again");
-    assert_eq!(SPINS.load(SeqCst), usize::from(mode != Mode::Sealed));
+    assert_eq!(fs::read_to_string(tally).unwrap(), "spin ");
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
