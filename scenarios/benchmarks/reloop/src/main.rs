@@ -53,6 +53,20 @@ fn measure<F: Future<Output: Outcome> + 'static>(name: &str, sim: Sim, body: fn(
     }
 }
 
+/// W6 as a plain `fn`, which has no reactor to start and close.
+fn measure_empty_function() {
+    let name = "W6 Reloop, as a plain fn";
+    let test = |seeds| {
+        let sim = sim().mode(Mode::Sealed).seed_range(seeds);
+        as_test(name, || assert_eq!(sim.try_run_fn(|| {}).unwrap().mode(), Mode::Sealed));
+    };
+    match sealed_test() {
+        Some(wanted) if wanted == name => test(0..1),
+        Some(_) => {}
+        None => rate(&format!("{name}, sealed"), test),
+    }
+}
+
 /// Prints the real time that one empty seed takes as a whole test, sealed and not.
 fn sealing() {
     for mode in [Mode::Sealed, Mode::Coroutines] {
@@ -153,6 +167,7 @@ fn speed() {
     measure("W4 Reloop", sim(), echo);
     measure("W5 Reloop", sim(), idle);
     measure("W6 Reloop", sim(), |_| async {});
+    measure_empty_function();
     measure("W8 Reloop", sim(), |reactor| {
         reactor.context().execute_blocking(|| tally!(thread, Mutex))
     });

@@ -7,6 +7,7 @@ mod tests {
     use common::rate;
     use dashmap::DashMap;
     use reloop_sim::{Mode, Sim};
+    use std::process::Command;
     use std::sync::Arc;
     use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
     use std::time::Duration;
@@ -53,6 +54,23 @@ mod tests {
     #[test]
     fn w7() {
         rate("W7 Reloop, sealed", |seeds| _ = sim().seed_range(seeds).try_run_fn(|| service(false)).unwrap());
+    }
+
+    /// Under the hooks, the seeds that a test names run a second time, without them. Others do not.
+    #[test]
+    fn w7_beyond_its_own_seeds() {
+        rate("W7 Reloop, sealed, through `RELOOP_SEEDS`", |seeds| {
+            let mut test = Command::new(std::env::current_exe().unwrap());
+            test.args(["--exact", "tests::service_alone", "--ignored"]);
+            test.env("RELOOP_SEEDS", format!("{}..{}", seeds.start + 1, seeds.end + 1));
+            assert!(test.output().unwrap().status.success());
+        });
+    }
+
+    #[test]
+    #[ignore = "the test above runs it"]
+    fn service_alone() {
+        Sim::new().mode(Mode::Sealed).jobs(1).native(false).seeds(1).run_fn(|| service(false));
     }
 
     #[test]
