@@ -59,3 +59,38 @@ fn no_time_passes_while_the_holder_is_waited_for() {
     sweep.join().unwrap().unwrap();
     assert_eq!(LONGEST_SECONDS.load(SeqCst), 0);
 }
+
+/// A holder frees a mutex in two steps, and a run can end between the release and the wake.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_wait_counts_for_nothing_if_its_wake_is_still_to_come() {
+    use reloop::thread;
+    use rustix::thread::futex;
+    use std::sync::atomic::AtomicU32;
+
+    const CONTENDED: u32 = 2;
+    static WORD: AtomicU32 = AtomicU32::new(0);
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    struct ReleaseWithNoWake;
+    impl Drop for ReleaseWithNoWake {
+        fn drop(&mut self) {
+            WORD.store(0, SeqCst);
+        }
+    }
+    let steps = |held_in_run: Option<usize>| {
+        RUNS.store(0, SeqCst);
+        let report = one_seed().run(move |_| async move {
+            if Some(RUNS.fetch_add(1, SeqCst)) == held_in_run {
+                WORD.store(CONTENDED, SeqCst);
+            }
+            thread::spawn(|| (ReleaseWithNoWake, thread::sleep(ms(1000))));
+            thread::spawn(|| futex::wait(&WORD, futex::Flags::PRIVATE, CONTENDED, None));
+            time::sleep(ms(1)).await;
+        });
+        report.steps()
+    };
+    let undisturbed = steps(None);
+    for run in 0..RUNS.load(SeqCst) {
+        assert_eq!(steps(Some(run)), undisturbed, "the mutex was held in run {run}");
+    }
+}

@@ -11,6 +11,18 @@ pub(super) struct FutexWaiter {
     has_seen_a_wake: bool,
 }
 
+impl FutexWaiter {
+    fn has_changed_with_no_wake(&self) -> bool {
+        !self.has_seen_a_wake && self.word.has_changed()
+    }
+
+    /// A holder releases a mutex first, and wakes its waiters after that.
+    fn has_met_an_outside_thread(&self) -> bool {
+        self.word.was_woken_from_outside()
+            || (self.word.is_mutex() && self.has_changed_with_no_wake())
+    }
+}
+
 impl State {
     /// The caller must go on to [`end_futex_wait`](Self::end_futex_wait), however its wait ends.
     pub(crate) fn begin_futex_wait(&mut self, thread: ThreadId, word: Word) {
@@ -20,8 +32,8 @@ impl State {
 
     pub(crate) fn end_futex_wait(&mut self, thread: ThreadId) {
         if let Some(place) = self.futex_waiters.iter().position(|it| it.thread == thread) {
-            let word = self.futex_waiters.remove(place).word;
-            self.signs.disturbed |= !self.is_sealed && word.was_woken_from_outside();
+            let waiter = self.futex_waiters.remove(place);
+            self.signs.disturbed |= !self.is_sealed && waiter.has_met_an_outside_thread();
         }
     }
 
@@ -49,8 +61,7 @@ impl State {
         if !self.may_be_woken_from_outside() {
             return false;
         }
-        let waiters = self.futex_waiters.iter();
-        let changed = waiters.filter(|it| !it.has_seen_a_wake && it.word.has_changed());
+        let changed = self.futex_waiters.iter().filter(|it| it.has_changed_with_no_wake());
         let changed = Vec::from_iter(changed.map(|it| it.thread));
         changed.iter().for_each(|id| self.unblock(*id));
         self.signs.disturbed |= !changed.is_empty();
