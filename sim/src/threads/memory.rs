@@ -4,6 +4,7 @@
 use super::locals::Locals;
 use super::{Engine, Guard, Lock, captures};
 use corosensei::stack::{DefaultStack, Stack as _};
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -13,13 +14,16 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 const STACK_SIZE: usize = 2 << 20;
 const OWN_FRAMES: usize = 64 << 10;
 
-/// Without thread-locals and with them. The oldest of each is last, and is taken first. So a
-/// thread tends to get the same memory in each run, and few pages are ever used.
-static SPARES: [Lock<Vec<ThreadMemory>>; 2] = [const { Lock::new(Vec::new()) }; 2];
+/// By number. The oldest is taken first, so a thread tends to get the same memory in each run, and
+/// few pages are ever used.
+type Spares = BTreeMap<usize, ThreadMemory>;
+
+/// Without thread-locals and with them.
+static SPARES: [Lock<Spares>; 2] = [const { Lock::new(Spares::new()) }; 2];
 
 static MADE: AtomicUsize = AtomicUsize::new(0);
 
-fn spare_list(has_locals: bool) -> Guard<'static, Vec<ThreadMemory>> {
+fn spare_list(has_locals: bool) -> Guard<'static, Spares> {
     SPARES[usize::from(has_locals)].lock()
 }
 
@@ -36,8 +40,8 @@ impl ThreadMemory {
     /// For a thread that asks for a stack of `size` bytes.
     pub(crate) fn take(engine: Engine, size: usize) -> io::Result<Self> {
         let _captures = captures::off();
-        let spare = spare_list(engine == Engine::Kernel).pop();
-        let mut memory = spare.map_or_else(|| Self::new(engine), Ok)?;
+        let spare = spare_list(engine == Engine::Kernel).pop_first();
+        let mut memory = spare.map_or_else(|| Self::new(engine), |(_, memory)| Ok(memory))?;
         #[cfg(kernel)]
         if let Some(locals) = &mut memory.locals {
             locals.reset();
@@ -80,9 +84,7 @@ impl ThreadMemory {
     pub(crate) fn recycle(mut self) {
         let _captures = captures::off();
         self.stacks.truncate(1);
-        let mut spares = spare_list(self.handle().is_some());
-        let place = spares.partition_point(|spare| spare.number > self.number);
-        spares.insert(place, self);
+        spare_list(self.handle().is_some()).insert(self.number, self);
     }
 
     /// For an ended thread whose handle has outlived its run, and may yet be joined for real.
@@ -125,6 +127,6 @@ pub(crate) mod spares {
     }
 
     pub(crate) fn stacks() -> Vec<Range<usize>> {
-        spare_list(true).iter().map(ThreadMemory::stack).collect()
+        spare_list(true).values().map(ThreadMemory::stack).collect()
     }
 }
