@@ -18,6 +18,7 @@ use reloop::sync::Mutex;
 use reloop::{Completion, Context, Reactor, Result, Task, net, spawn, thread, time};
 use reloop_sim::hosts::Network;
 use reloop_sim::{Mode, Outcome, Sim};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -37,34 +38,34 @@ fn as_test(name: &str, test: impl FnOnce() + Send) {
     std::thread::scope(|scope| _ = thread.spawn_scoped(scope, test).unwrap());
 }
 
+/// Prints the rate of a sealed test, or serves its runs if this process was started again for it.
+fn rate_sealed(name: &str, test: impl Fn(Range<u64>)) {
+    match sealed_test() {
+        Some(wanted) if wanted == name => test(0..1),
+        Some(_) => {}
+        None => rate(&format!("{name}, sealed"), test),
+    }
+}
+
 /// Each batch is a whole test, with its start, its profile run, its repeats and its summary.
 fn measure<F: Future<Output: Outcome> + 'static>(name: &str, sim: Sim, body: fn(Reactor) -> F) {
     let test = |mode, seeds| {
         let sim = sim.clone().mode(mode).seed_range(seeds);
         as_test(name, || assert_eq!(sim.try_run(body).unwrap().mode(), mode));
     };
-    match sealed_test() {
-        Some(wanted) if wanted == name => test(Mode::Sealed, 0..1),
-        Some(_) => {}
-        None => {
-            rate(&format!("{name}, sealed"), |seeds| test(Mode::Sealed, seeds));
-            rate(&format!("{name}, in its own process"), |seeds| test(Mode::Coroutines, seeds));
-        }
+    rate_sealed(name, |seeds| test(Mode::Sealed, seeds));
+    if sealed_test().is_none() {
+        rate(&format!("{name}, in its own process"), |seeds| test(Mode::Coroutines, seeds));
     }
 }
 
 /// W6 as a plain `fn`, which has no reactor to start and close.
 fn measure_empty_function() {
     let name = "W6 Reloop, as a plain fn";
-    let test = |seeds| {
+    rate_sealed(name, |seeds| {
         let sim = sim().mode(Mode::Sealed).seed_range(seeds);
         as_test(name, || assert_eq!(sim.try_run_fn(|| {}).unwrap().mode(), Mode::Sealed));
-    };
-    match sealed_test() {
-        Some(wanted) if wanted == name => test(0..1),
-        Some(_) => {}
-        None => rate(&format!("{name}, sealed"), test),
-    }
+    });
 }
 
 /// Prints the real time that one empty seed takes as a whole test, sealed and not.
