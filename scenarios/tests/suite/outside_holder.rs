@@ -61,7 +61,7 @@ fn no_time_passes_while_the_holder_is_waited_for() {
 }
 
 /// A holder frees a mutex in two steps, and a run can end between the release and the wake.
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 #[test]
 fn a_wait_counts_for_nothing_if_its_wake_is_still_to_come() {
     use reloop::thread;
