@@ -2,7 +2,7 @@
 
 use super::explain::Explanation;
 use super::ready::Ready;
-use super::state::{Phase, State, Status};
+use super::state::{Phase, State, Status, room_for_threads};
 use super::{Guide, Mishap, Plan, Points, Setting};
 use crate::search::burst::Burst;
 use crate::search::class::Grain;
@@ -16,7 +16,6 @@ use crate::search::{CLOCK, Candidate, Op, Point, Strategy, View};
 use reloop::platform::{Object, Odds};
 use reloop_model::{Access, Kind, ThreadId};
 use rustc_hash::FxHashMap;
-use std::panic::Location;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// A thread that passes this many switch points without waiting or handing out work is taken to be
@@ -50,12 +49,12 @@ struct StallOffer {
 pub(super) struct Decider {
     pub(super) strategy: Box<dyn Strategy>,
     grain: Grain,
-    ready: Ready,
+    pub(super) ready: Ready,
     /// The thread that ran last, if it wants to go on. It is not in `ready`.
-    contender: Option<Candidate>,
+    contender: Option<ThreadId>,
     last: ThreadId,
     streak: u32,
-    candidates: Vec<Candidate>,
+    candidates: Vec<ThreadId>,
     pub(super) steps: u64,
     step_limit: u64,
     stall_left: u64,
@@ -87,11 +86,11 @@ impl Decider {
         Self {
             grain: strategy.grain(),
             strategy,
-            ready: Ready::default(),
+            ready: Ready::new(room_for_threads(setting)),
             contender: None,
             last: ThreadId::OUTSIDE,
             streak: 0,
-            candidates: Vec::new(),
+            candidates: Vec::with_capacity(16),
             steps: 0,
             step_limit: plan.max_steps,
             stall_left: setting.config.max_stall.as_nanos().try_into().unwrap_or(u64::MAX),
@@ -107,17 +106,9 @@ impl Decider {
         }
     }
 
-    pub(super) fn add_ready(&mut self, candidate: Candidate) {
-        self.ready.insert(candidate);
+    pub(super) fn add_ready(&mut self, thread: ThreadId) {
+        self.ready.insert(thread);
         self.spin_tick = FIRST_TICK;
-    }
-
-    pub(super) fn remove_ready(&mut self, candidate: &Candidate) {
-        self.ready.remove(candidate);
-    }
-
-    pub(super) fn has_ready_thread(&self) -> bool {
-        !self.ready.is_empty()
     }
 
     /// For a step that a build without the hooks would not take, so that both have one budget.
@@ -132,6 +123,7 @@ impl Decider {
 
 impl State {
     /// The running thread has reached a switch point, a wait (no `op`) or its end.
+    #[inline(always)]
     pub(super) fn give_way(&mut self, me: ThreadId, op: Option<Op>, now: u64) -> Next {
         self.count_step(me, op);
         // An atomic may be in the midst of the reactor's own state, which asking would disturb.
@@ -141,16 +133,13 @@ impl State {
             explanation.note_actor(me, op.is_some(), &self.recording);
         }
         if let Some(op) = op {
-            let candidate = self.nominate(me, op);
-            let contender = if self.thread(me).is_frozen { None } else { Some(candidate) };
-            self.decider.contender = contender;
-            return self.decide_with(contender, now);
-        }
-        if self.thread(me).is_done() {
+            self.nominate(me, op);
+            self.decider.contender = (!self.thread(me).is_frozen).then_some(me);
+        } else if let Some(history) = &mut self.decider.history
+            && self.threads[me.0 as usize].is_done()
+        {
             // Another thread can ask whether this one has ended.
-            if let Some(history) = &mut self.decider.history {
-                history.touch(me, 0, false);
-            }
+            history.touch(me, 0, false);
         }
         self.decide(now)
     }
@@ -207,22 +196,22 @@ impl State {
 
     /// Marks a thread as ready to do `op`.
     #[inline(always)]
-    pub(super) fn nominate(&mut self, id: ThreadId, op: Op) -> Candidate {
+    pub(super) fn nominate(&mut self, id: ThreadId, op: Op) {
         let thread = &mut self.threads[id.0 as usize];
         let (class, since) = (thread.trail.extend(op, self.decider.grain), self.decider.steps);
-        let candidate =
-            Candidate { thread: id, position: thread.trail.position(), op, since, class };
-        thread.status = Status::Ready(candidate);
-        candidate
+        let position = thread.trail.position();
+        self.decider.ready.describe(Candidate { thread: id, position, op, since, class });
+        thread.status = Status::Ready;
+    }
+
+    /// What a ready thread does next.
+    pub(super) fn next_op(&self, id: ThreadId) -> Option<Op> {
+        let is_ready = matches!(self.threads[id.0 as usize].status, Status::Ready);
+        is_ready.then(|| self.decider.ready.candidate(id).op)
     }
 
     pub(crate) fn decide(&mut self, now: u64) -> Next {
-        self.decide_with(self.decider.contender, now)
-    }
-
-    /// `contender` is the decider's, which is slow to read back just after it was stored.
-    #[inline(always)]
-    fn decide_with(&mut self, contender: Option<Candidate>, now: u64) -> Next {
+        let contender = self.decider.contender;
         if self.decider.steps > self.decider.step_limit {
             self.spend_budget();
         }
@@ -236,7 +225,7 @@ impl State {
         decider.candidates.clear();
         let mut can_continue = false;
         if let Some(contender) = contender
-            && self.locks.allows(contender.op)
+            && self.locks.allows(decider.ready.candidate(contender).op)
         {
             decider.candidates.push(contender);
             can_continue = true;
@@ -250,8 +239,7 @@ impl State {
             return Next::Idle;
         }
         if can_continue
-            && self.threads[decider.candidates[0].thread.0 as usize].spin
-                >= SPIN + SPIN_BETWEEN_TICKS
+            && self.threads[decider.candidates[0].0 as usize].spin >= SPIN + SPIN_BETWEEN_TICKS
             && let Some(until) = self.tick_for_spinners(now)
         {
             return Next::Stall(until);
@@ -261,14 +249,20 @@ impl State {
             [only] => only,
             _ => self.consult(can_continue, now),
         };
-        if pick.thread == CLOCK {
-            let duration = pick.since - now;
-            self.decider.stall_left -= duration;
-            self.record(now, self.decider.candidates[0].thread, Kind::Stalled { duration });
-            return Next::Stall(pick.since);
+        if pick == CLOCK {
+            return self.stall(now);
         }
         self.give_turn(pick, now);
-        Next::Run(pick.thread)
+        Next::Run(pick)
+    }
+
+    #[cold]
+    fn stall(&mut self, now: u64) -> Next {
+        let deadline = self.decider.stall_offer.deadline;
+        let duration = deadline - now;
+        self.decider.stall_left -= duration;
+        self.record(now, self.decider.candidates[0], Kind::Stalled { duration });
+        Next::Stall(deadline)
     }
 
     #[cold]
@@ -284,7 +278,7 @@ impl State {
     fn tick_for_spinners(&mut self, now: u64) -> Option<u64> {
         let (decider, threads) = (&mut self.decider, &mut self.threads);
         threads[decider.last.0 as usize].spin = SPIN;
-        if decider.candidates.iter().any(|c| threads[c.thread.0 as usize].spin < SPIN) {
+        if decider.candidates.iter().any(|id| threads[id.0 as usize].spin < SPIN) {
             return None;
         }
         decider.spin_tick = (decider.spin_tick * 2).min(LONGEST_TICK);
@@ -313,17 +307,17 @@ impl State {
             decider.stall_offer = StallOffer { deadline, allowed };
         }
         if decider.stall_offer.allowed && self.phase == Phase::Running {
-            let op = Op::at(Access::Resume, 0, Location::caller());
-            let (since, class) = (deadline, deadline);
-            decider.candidates.push(Candidate { thread: CLOCK, position: 0, op, since, class });
+            decider.ready.describe(Candidate::clock(deadline));
+            decider.candidates.push(CLOCK);
         }
     }
 
-    fn consult(&mut self, can_continue: bool, now: u64) -> Candidate {
+    #[inline(always)]
+    fn consult(&mut self, can_continue: bool, now: u64) -> ThreadId {
         let decider = &mut self.decider;
         let last = decider.last;
         let mut view = View {
-            candidates: &decider.candidates,
+            candidates: decider.ready.candidates(&decider.candidates),
             can_continue,
             point: Point { thread: last, nth: self.threads[last.0 as usize].all_points() },
             streak: decider.streak,
@@ -331,51 +325,49 @@ impl State {
             body_has_ended: self.phase > Phase::Running,
         };
         let pick = decider.candidates[decider.strategy.pick(&view)];
-        let goes_on = can_continue && pick.thread == last;
         if let Some(explanation) = &mut decider.explanation
             && decider.wants_moves
         {
             // The strategy may have seen only a sample, and a script will see all.
             let mut all = Vec::from_iter(decider.contender.filter(|_| can_continue));
             decider.ready.gather(&self.locks, None, &mut all);
-            view.candidates = &all;
+            view.candidates = decider.ready.candidates(&all);
             let stack = &self.threads[last.0 as usize].foreign_stack;
-            explanation.decided(&view, &pick, stack, now, &mut self.recording);
+            let pick = decider.ready.candidate(pick);
+            explanation.decided(&view, pick, stack, now, &mut self.recording);
         }
         // Only a rival thread counts: whether the clock is offered depends on the strategy.
-        if decider.candidates[1].thread != CLOCK && pick.thread != CLOCK {
-            decider.streak = if goes_on { decider.streak + 1 } else { 0 };
+        if decider.candidates[1] != CLOCK && pick != CLOCK {
+            decider.streak = if can_continue && pick == last { decider.streak + 1 } else { 0 };
         }
         pick
     }
 
     #[inline(always)]
-    fn give_turn(&mut self, pick: Candidate, now: u64) {
+    fn give_turn(&mut self, pick: ThreadId, now: u64) {
         let decider = &mut self.decider;
-        match decider.contender.take() {
-            Some(contender) if contender.thread == pick.thread => {}
-            contender => {
-                decider.ready.remove(&pick);
-                if let Some(contender) = contender {
-                    decider.ready.insert(contender);
-                }
-                if self.phase == Phase::Running {
-                    decider.hash =
-                        mix(decider.hash, decider.steps << 24 ^ u64::from(pick.thread.0));
-                }
+        let contender = decider.contender.take();
+        if contender != Some(pick) {
+            decider.ready.remove(pick);
+            if let Some(contender) = contender {
+                decider.ready.insert(contender);
+            }
+            if self.phase == Phase::Running {
+                decider.hash = mix(decider.hash, decider.steps << 24 ^ u64::from(pick.0));
             }
         }
         if let Some(history) = &mut decider.history {
-            history.step(pick.thread, self.recording.trace.thread(pick.thread).kind, pick.op);
+            let kind = self.recording.trace.thread(pick).kind;
+            history.step(pick, kind, decider.ready.candidate(pick).op);
         }
         if let Some(explanation) = &mut decider.explanation {
-            explanation.gave_turn(&pick, now, &mut self.recording);
+            explanation.gave_turn(decider.ready.candidate(pick), now, &mut self.recording);
         }
-        let thread = self.thread(pick.thread);
-        debug_assert!(matches!(thread.status, Status::Ready(_)), "invariant 2: a pick was ready");
+        let thread = self.thread(pick);
+        debug_assert!(matches!(thread.status, Status::Ready), "invariant 2: a pick was ready");
         debug_assert!(!thread.is_frozen, "invariant 2: a frozen thread is no candidate");
         thread.status = Status::Running;
-        self.current = Some(pick.thread);
+        self.current = Some(pick);
     }
 
     /// Tells the exhaustive search that there is no reactor's start-up to pass over.

@@ -57,7 +57,7 @@ impl Scheduler {
     pub(crate) fn let_start(&self, process: Process) {
         self.lock().processes.starting.push((process, self.now() + LONGEST_START));
         for _ in 0..MOST_TURNS_TO_START {
-            if !self.lock().has_thread(process, |it| matches!(it, Status::Ready(_))) {
+            if !self.lock().has_thread(process, |it| matches!(it, Status::Ready)) {
                 break;
             }
             self.foreign_point(Access::Yield, Points::Calls);
@@ -93,8 +93,8 @@ impl State {
         self.processes.frozen.push(process);
         for id in self.threads_of(process) {
             let thread = self.thread(id);
-            if let (false, Status::Ready(candidate)) = (thread.is_frozen, thread.status) {
-                self.decider.remove_ready(&candidate);
+            if let (false, Status::Ready) = (thread.is_frozen, thread.status) {
+                self.decider.ready.remove(id);
             }
             self.thread(id).is_frozen = true;
             self.record(now, id, Kind::Frozen { for_good });
@@ -109,8 +109,8 @@ impl State {
         for id in self.threads_of(process) {
             let thread = self.thread(id);
             let was_frozen = std::mem::take(&mut thread.is_frozen);
-            if let (true, Status::Ready(candidate)) = (was_frozen, thread.status) {
-                self.decider.add_ready(candidate);
+            if let (true, Status::Ready) = (was_frozen, thread.status) {
+                self.decider.add_ready(id);
             }
             self.record(now, id, Kind::Thawed);
         }
@@ -118,7 +118,7 @@ impl State {
 
     /// Whether `host` has been told to start, and has since waited for nothing but its disk.
     pub(crate) fn is_starting(&mut self, host: usize, now: u64) -> bool {
-        let is_busy = |it| matches!(it, Status::Ready(_) | Status::Blocked(Blocked::Disk));
+        let is_busy = |it| matches!(it, Status::Ready | Status::Blocked(Blocked::Disk));
         let mut starting = std::mem::take(&mut self.processes.starting);
         starting.retain(|(process, limit)| now < *limit && self.has_thread(*process, is_busy));
         self.processes.starting = starting;
@@ -135,12 +135,12 @@ impl State {
     }
 
     fn must_wait_for(&self, process: Process) -> bool {
-        let is_preempted = |thread: &SimThread| {
+        let is_preempted = |(id, thread): (ThreadId, &SimThread)| {
             let is_preemption = |op: Op| op.is_atomic() && op.access != Access::Yield;
-            let Status::Ready(ready) = thread.status else { return false };
-            thread.is_in_file_call || is_preemption(ready.op)
+            self.next_op(id).is_some_and(|op| thread.is_in_file_call || is_preemption(op))
         };
-        let mut threads = self.threads.iter().filter(|it| it.process == process && !it.is_frozen);
+        let threads = self.thread_ids().zip(&self.threads);
+        let mut threads = threads.filter(|(_, it)| it.process == process && !it.is_frozen);
         self.current.is_some() && !self.has_stopped() && threads.any(is_preempted)
     }
 

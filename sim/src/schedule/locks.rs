@@ -1,7 +1,7 @@
 //! The objects of a run, and who holds those that are locks.
 
-use super::state::{SimThread, State, Status};
-use crate::search::{Candidate, Op};
+use super::state::State;
+use crate::search::Op;
 use reloop::platform::Odds;
 use reloop_model::{Access, Kind, ThreadId};
 use rustc_hash::FxHashMap;
@@ -115,11 +115,11 @@ impl State {
     #[cold]
     pub(super) fn meets_waiting_writer(&mut self, me: ThreadId, op: Op, now: u64) -> bool {
         const CHOICE: &str = "a writer waits first";
-        let is_writer = |thread: &SimThread| {
-            let Status::Ready(Candidate { op: next, .. }) = thread.status else { return false };
-            next.access == Access::Lock && next.object == op.object && !thread.is_frozen
+        let is_writer = |id: ThreadId| {
+            let writes = |next: Op| next.access == Access::Lock && next.object == op.object;
+            self.next_op(id).is_some_and(writes) && !self.threads[id.0 as usize].is_frozen
         };
-        if !self.threads.iter().any(is_writer) || self.choose(CHOICE, Odds::Explored(2)) == 0 {
+        if !self.thread_ids().any(is_writer) || self.choose(CHOICE, Odds::Explored(2)) == 0 {
             return false;
         }
         self.record(now, me, Kind::Chose { label: CHOICE.into(), value: 1, site: op.site.into() });

@@ -5,20 +5,21 @@
 
 use super::locks::Locks;
 use crate::search::random::mix;
-use crate::search::{Candidate, Op};
+use crate::search::{Candidate, Candidates, Op};
 use reloop_model::{Access, ThreadId};
 use rustc_hash::FxHashMap;
 
 const LISTED: usize = 8;
 const SAMPLED_GROUPS: usize = 8;
 
-#[derive(Default)]
 pub(super) struct Ready {
-    listed: Vec<Candidate>,
+    /// By thread, the clock included: what it was last ready to do.
+    candidates: Vec<Candidate>,
+    /// By thread: its place in the list, or in its group.
+    places: Vec<u32>,
+    listed: Vec<ThreadId>,
     groups: Vec<Group>,
     group_of_class: FxHashMap<u64, usize>,
-    /// By thread: its place in its group.
-    places: Vec<u32>,
 }
 
 /// Its threads can all run, or none can.
@@ -27,7 +28,7 @@ struct Group {
     /// What one of them does next.
     op: Op,
     /// Never empty.
-    members: Vec<Candidate>,
+    members: Vec<ThreadId>,
 }
 
 fn group_key(candidate: &Candidate) -> u64 {
@@ -36,52 +37,92 @@ fn group_key(candidate: &Candidate) -> u64 {
 }
 
 impl Ready {
+    /// It has room for `threads`, and knows only the clock.
+    pub(super) fn new(threads: usize) -> Self {
+        let mut ready = Self {
+            candidates: Vec::with_capacity(threads),
+            places: Vec::with_capacity(threads),
+            listed: Vec::with_capacity(LISTED),
+            groups: Vec::new(),
+            group_of_class: FxHashMap::default(),
+        };
+        ready.register_thread();
+        ready
+    }
+
+    /// Makes a place for the thread with the next id.
+    pub(super) fn register_thread(&mut self) {
+        self.candidates.push(Candidate::clock(0));
+        self.places.push(0);
+    }
+
+    #[inline(always)]
+    pub(super) fn candidate(&self, thread: ThreadId) -> &Candidate {
+        &self.candidates[thread.0 as usize]
+    }
+
+    #[inline(always)]
+    pub(super) fn candidates<'a>(&'a self, threads: &'a [ThreadId]) -> Candidates<'a> {
+        Candidates { threads, by_thread: &self.candidates }
+    }
+
+    /// For a thread that is not in the set.
+    #[inline(always)]
+    pub(super) fn describe(&mut self, candidate: Candidate) {
+        self.candidates[candidate.thread.0 as usize] = candidate;
+    }
+
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.listed.is_empty() && self.groups.is_empty()
     }
 
+    #[inline]
     pub(super) fn is_crowded(&self) -> bool {
         !self.groups.is_empty()
     }
 
-    #[inline]
-    pub(super) fn insert(&mut self, candidate: Candidate) {
-        let is_listed = || self.listed.iter().any(|other| other.thread == candidate.thread);
-        debug_assert!(!is_listed(), "invariant 2: a thread is in the ready set once");
+    /// The thread must have been [described](Self::describe).
+    #[inline(always)]
+    pub(super) fn insert(&mut self, thread: ThreadId) {
+        debug_assert!(!self.listed.contains(&thread), "invariant 2: a thread is ready once");
         if self.listed.len() < LISTED {
-            return self.listed.push(candidate);
+            self.places[thread.0 as usize] = self.listed.len() as u32;
+            self.listed.push(thread);
+        } else {
+            self.insert_in_group(thread);
         }
-        let class = group_key(&candidate);
-        let group = *self.group_of_class.entry(class).or_insert_with(|| {
-            self.groups.push(Group { key: class, op: candidate.op, members: Vec::new() });
+    }
+
+    fn insert_in_group(&mut self, thread: ThreadId) {
+        let candidate = &self.candidates[thread.0 as usize];
+        let key = group_key(candidate);
+        let group = *self.group_of_class.entry(key).or_insert_with(|| {
+            self.groups.push(Group { key, op: candidate.op, members: Vec::new() });
             self.groups.len() - 1
         });
         let members = &mut self.groups[group].members;
-        let thread = candidate.thread.0 as usize;
-        if self.places.len() <= thread {
-            self.places.resize(thread + 1, 0);
-        }
-        self.places[thread] = members.len() as u32;
-        members.push(candidate);
+        self.places[thread.0 as usize] = members.len() as u32;
+        members.push(thread);
     }
 
-    #[inline]
-    pub(super) fn remove(&mut self, candidate: &Candidate) {
-        if let Some(place) = self.listed.iter().position(|c| c.thread == candidate.thread) {
-            self.listed.swap_remove(place);
-            return;
+    #[inline(always)]
+    pub(super) fn remove(&mut self, thread: ThreadId) {
+        let place = self.places[thread.0 as usize];
+        if self.listed.get(place as usize) == Some(&thread) {
+            take_out(&mut self.listed, place, &mut self.places);
+        } else {
+            self.remove_from_group(thread, place);
         }
-        let class = group_key(candidate);
-        let group = self.group_of_class[&class];
-        let (members, place) =
-            (&mut self.groups[group].members, self.places[candidate.thread.0 as usize]);
-        members.swap_remove(place as usize);
-        if let Some(Candidate { thread: ThreadId(moved), .. }) = members.get(place as usize) {
-            self.places[*moved as usize] = place;
-        } else if members.is_empty() {
+    }
+
+    fn remove_from_group(&mut self, thread: ThreadId, place: u32) {
+        let key = group_key(self.candidate(thread));
+        let group = self.group_of_class[&key];
+        take_out(&mut self.groups[group].members, place, &mut self.places);
+        if self.groups[group].members.is_empty() {
             self.groups.swap_remove(group);
-            self.group_of_class.remove(&class);
+            self.group_of_class.remove(&key);
             if let Some(moved) = self.groups.get(group) {
                 self.group_of_class.insert(moved.key, group);
             }
@@ -90,10 +131,10 @@ impl Ready {
 
     /// Adds those that can run to `out`: all of them, or a sample that starts at `offset`.
     #[inline(always)]
-    pub(super) fn gather(&self, locks: &Locks, offset: Option<usize>, out: &mut Vec<Candidate>) {
-        for candidate in &self.listed {
-            if locks.allows(candidate.op) {
-                out.push(*candidate);
+    pub(super) fn gather(&self, locks: &Locks, offset: Option<usize>, out: &mut Vec<ThreadId>) {
+        for thread in &self.listed {
+            if locks.allows(self.candidate(*thread).op) {
+                out.push(*thread);
             }
         }
         if self.is_crowded() {
@@ -101,7 +142,7 @@ impl Ready {
         }
     }
 
-    fn gather_groups(&self, locks: &Locks, offset: Option<usize>, out: &mut Vec<Candidate>) {
+    fn gather_groups(&self, locks: &Locks, offset: Option<usize>, out: &mut Vec<ThreadId>) {
         let is_free = |group: &&Group| locks.allows(group.op);
         let Some(offset) = offset else {
             return out.extend(self.groups.iter().filter(is_free).flat_map(|group| &group.members));
@@ -113,4 +154,11 @@ impl Ready {
             out.push(members[(member % members.len() as u32) as usize]);
         }
     }
+}
+
+/// The last of `threads` moves into the gap.
+#[inline(always)]
+fn take_out(threads: &mut Vec<ThreadId>, place: u32, places: &mut [u32]) {
+    places[threads[threads.len() - 1].0 as usize] = place;
+    threads.swap_remove(place as usize);
 }

@@ -29,10 +29,10 @@ impl Recording {
         if matches!(kind, Kind::ProbeEntered { .. } | Kind::ProbeExited { .. }) {
             self.count(&kind);
         }
-        self.trace.events.push(Event { at, thread, kind });
+        self.build(at, thread, || kind);
     }
 
-    /// Builds the event where it is kept, which a `push` does not. It must be no probe's.
+    /// Builds the event where it is kept, which a `push` does not. It counts no probe.
     #[inline(always)]
     pub(super) fn build(&mut self, at: u64, thread: ThreadId, kind: impl FnOnce() -> Kind) {
         self.trace.events.extend(std::iter::once_with(|| Event { at, thread, kind: kind() }));

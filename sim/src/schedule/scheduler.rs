@@ -2,7 +2,7 @@
 
 use super::deadlines::{Alarm, AlarmKey};
 use super::state::{Blocked, Phase, State, Status};
-use super::{Course, MAIN, Mishap, Next, Plan, Points, Recording, Setting, Story, membership};
+use super::{Course, MAIN, Mishap, Next, Plan, Points, Setting, Story, membership};
 use crate::search::Op;
 use crate::threads::{self, Engine, Gate, Guard, Lock, Stack, captures};
 use reloop::platform::{Object, Teardown};
@@ -111,22 +111,34 @@ impl Scheduler {
     /// Adds an event of the scenario's to the trace.
     #[inline(always)]
     pub(crate) fn record(&self, thread: ThreadId, kind: Kind) {
-        self.record_by(|recording, now| recording.push(now, thread, kind));
+        if let Some(mut state) = self.before_event() {
+            state.recording.push(self.now(), thread, kind);
+            self.after_event(state);
+        }
     }
 
     /// The same, but faster, for an event that is no probe's.
     #[inline(always)]
     pub(crate) fn record_plain(&self, thread: ThreadId, kind: impl FnOnce() -> Kind) {
-        self.record_by(|recording, now| recording.build(now, thread, kind));
+        if let Some(mut state) = self.before_event() {
+            state.recording.build(self.now(), thread, kind);
+            self.after_event(state);
+        }
     }
 
     #[inline(always)]
-    fn record_by(&self, add: impl FnOnce(&mut Recording, u64)) {
+    fn before_event(&self) -> Option<Locked<'_>> {
         let mut state = self.lock();
-        if !state.has_stopped() {
-            state.note_effect(0);
-            add(&mut state.recording, self.now());
+        if state.has_stopped() {
+            self.after_event(state);
+            return None;
         }
+        state.note_effect(0);
+        Some(state)
+    }
+
+    #[inline(always)]
+    fn after_event(&self, state: Locked<'_>) {
         if state.recording.trace.events.len() as u64 > LEAST_EVENT_BUDGET {
             self.check_event_budget(state);
         }

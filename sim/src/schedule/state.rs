@@ -8,9 +8,9 @@ use super::futexes::FutexWaiter;
 use super::locks::Locks;
 use super::unused_runtimes::UnusedRuntimes;
 use super::{Ending, Hold, MAIN, Mishap, Plan, Recording, Remark, Setting, Signs};
+use crate::search::Op;
 use crate::search::class::Trail;
 use crate::search::random::{Random, Stream};
-use crate::search::{Candidate, Op};
 use crate::threads::{Gate, Stack, ThreadMemory};
 use reloop::platform::{ThreadBody, Wait};
 use reloop_model::{Access, Kind, Site, ThreadId, ThreadInfo};
@@ -52,7 +52,7 @@ pub(crate) enum Status {
     /// Only registered. A virtual thread stays so, since its carrier takes the turns.
     #[default]
     Unborn,
-    Ready(Candidate),
+    Ready,
     Running,
     Blocked(Blocked),
     Done,
@@ -205,12 +205,16 @@ pub(crate) struct State {
     pub(super) is_sealed: bool,
 }
 
+/// Room in a sealed heap costs nothing until it is used, and growing would mean copying.
+pub(super) fn room_for_threads(setting: &Setting) -> usize {
+    if setting.is_sealed { 128 } else { 8 }
+}
+
 impl State {
     pub(super) fn new(plan: &Plan, setting: &Setting) -> Self {
-        let mut threads = Vec::with_capacity(8);
+        let mut threads = Vec::with_capacity(room_for_threads(setting));
         threads.push(SimThread::default());
         let mut recording = Recording::default();
-        // Room in a sealed heap costs nothing until it is used, and growing would mean copying.
         recording.trace.events.reserve(if setting.is_sealed { 1 << 16 } else { 64 });
         Self {
             phase: Phase::Running,
@@ -259,7 +263,7 @@ impl State {
 
     /// Whether a thread other than the running one could run.
     pub(crate) fn has_ready_thread(&self) -> bool {
-        self.decider.has_ready_thread()
+        !self.decider.ready.is_empty()
     }
 
     pub(crate) fn steps(&self) -> u64 {
@@ -313,6 +317,7 @@ impl State {
 
     pub(crate) fn register(&mut self, info: &Arc<ThreadInfo>) -> ThreadId {
         self.threads.push(SimThread::default());
+        self.decider.ready.register_thread();
         self.recording.trace.add_thread(info.clone())
     }
 
@@ -332,11 +337,11 @@ impl State {
     }
 
     fn make_ready(&mut self, id: ThreadId, access: Access, site: &'static Location<'static>) {
-        let candidate = self.nominate(id, Op::at(access, 0, site));
+        self.nominate(id, Op::at(access, 0, site));
         if self.thread(id).is_frozen {
             return;
         }
-        self.decider.add_ready(candidate);
+        self.decider.add_ready(id);
         self.note_effect(id.0.into());
         if let Some(interrupt) = self.interrupt.take() {
             interrupt.wake();
@@ -407,10 +412,11 @@ impl State {
     /// What each thread that is neither idle nor done is waiting for.
     pub(crate) fn holds(&self) -> Vec<(ThreadId, Hold)> {
         let threads = self.thread_ids().zip(&self.threads).filter(|(_, thread)| !thread.is_frozen);
-        threads.filter_map(|(id, thread)| Some((id, self.hold(thread)?))).collect()
+        threads.filter_map(|(id, thread)| Some((id, self.hold(id, thread)?))).collect()
     }
 
-    fn hold(&self, thread: &SimThread) -> Option<Hold> {
+    fn hold(&self, id: ThreadId, thread: &SimThread) -> Option<Hold> {
+        let op = self.decider.ready.candidate(id).op;
         let foreign = |does: &str, until_end_of| Hold::Foreign {
             does: does.into(),
             until_end_of,
@@ -418,7 +424,7 @@ impl State {
         };
         Some(match thread.status {
             Status::Unborn | Status::Running | Status::Done => return None,
-            Status::Ready(Candidate { op, .. }) if !self.locks.allows(op) => {
+            Status::Ready if !self.locks.allows(op) => {
                 let holders = self.locks.holders(op.object).iter();
                 let explanation = self.decider.explanation.as_ref();
                 Hold::Lock {
@@ -427,8 +433,8 @@ impl State {
                     holders: holders.map(|it| (it.thread, Site::from(it.site))).collect(),
                 }
             }
-            Status::Ready(Candidate { op, .. }) if op.is_foreign => foreign("is running", None),
-            Status::Ready(Candidate { op, .. }) => Hold::Busy(op.site.into()),
+            Status::Ready if op.is_foreign => foreign("is running", None),
+            Status::Ready => Hold::Busy(op.site.into()),
             Status::Blocked(why) => match why {
                 Blocked::Parked(Wait::Idle | Wait::Watching) | Blocked::IdleLoop => return None,
                 Blocked::Futex if thread.idle_loop.is_some() => return None,

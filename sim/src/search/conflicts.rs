@@ -103,33 +103,59 @@ pub(super) const STRETCHES: Leaning = Leaning {
 };
 
 impl Leaning {
-    /// One run's. Its odds are turned into probabilities.
+    /// One run's. Its odds are turned into probabilities, and the weights that each step needs into
+    /// their factors.
     fn vary(mut self, random: &mut Random) -> Self {
         let mut signs = random.next();
         let mut nudge = || {
             signs >>= 1;
             if signs & 1 == 0 { SPREAD } else { -SPREAD }
         };
-        let weights = [
+        let mut factor = |weight: &mut f64| *weight = (*weight + nudge()).exp();
+        [
             &mut self.write,
             &mut self.lock,
             &mut self.idle,
             &mut self.after_read,
             &mut self.same_object,
             &mut self.recent_object,
-            &mut self.first_visit,
-            &mut self.favoured,
-            &mut self.private,
-            &mut self.frequent,
-            &mut self.after_conflict,
-        ];
-        weights.into_iter().for_each(|weight| *weight += nudge());
+        ]
+        .into_iter()
+        .for_each(&mut factor);
+        for weight in
+            [&mut self.first_visit, &mut self.favoured, &mut self.private, &mut self.frequent]
+        {
+            *weight += nudge();
+        }
+        self.after_conflict = (self.after_conflict + nudge()).exp();
         for odds in
             [&mut self.keeps, &mut self.feels_conflict, &mut self.feels_read, &mut self.wanders]
         {
             *odds = 1.0 / (1.0 + (-*odds - 2.0 * nudge()).exp());
         }
         self
+    }
+
+    /// The weight of a place, given what the profile saw there.
+    fn of_place(&self, seen: Option<Place>, random: &mut Random) -> f64 {
+        let learnt = seen.map_or(0.0, |Place { visits, is_shared }| {
+            self.frequent * f64::from(visits + 1).ln() + if is_shared { 0.0 } else { self.private }
+        });
+        learnt + self.favoured * if random.chance(FAVOURED) { 1.0 } else { -0.4 }
+    }
+
+    /// The factor of a step, but for its place's.
+    #[inline]
+    fn of_step(&self, op: Op, own: &Standing) -> f64 {
+        let features = [
+            (op.access == Access::Write, self.write),
+            (op.access == Access::Lock, self.lock),
+            (op.access == Access::Unlock || op.object == 0, self.idle),
+            (!own.has_written, self.after_read),
+            (op.object != 0 && op.object == own.recent[0], self.same_object),
+            (op.object != 0 && own.recent.contains(&op.object), self.recent_object),
+        ];
+        features.into_iter().map(|(holds, factor)| if holds { factor } else { 1.0 }).product()
     }
 }
 
@@ -147,7 +173,7 @@ struct Standing {
 pub(super) struct Conflicts {
     leaning: Leaning,
     profile: Option<Arc<Profile>>,
-    /// What each place that has been visited adds to a step's weight.
+    /// The factor of each place that has been visited.
     places: FxHashMap<u64, f64>,
     /// By thread, the clock included.
     threads: Vec<Standing>,
@@ -157,8 +183,9 @@ fn writes(op: Op) -> bool {
     !matches!(op.access, Access::Read | Access::LockShared)
 }
 
-fn draw(weight: f64, random: &mut Random) -> f64 {
-    random.fraction().ln() * weight.exp()
+#[inline]
+fn draw(factor: f64, random: &mut Random) -> f64 {
+    random.fraction().ln() * factor
 }
 
 impl Conflicts {
@@ -172,68 +199,45 @@ impl Conflicts {
     }
 
     pub(super) fn pick(&mut self, view: &View, eligible: &[usize], random: &mut Random) -> usize {
-        let mut best = (f64::NEG_INFINITY, eligible[0]);
-        for &index in eligible {
-            let priority = self.priority(&view.candidates[index], random);
-            if priority > best.0 {
-                best = (priority, index);
-            }
+        if self.threads.len() < view.candidates.by_thread.len() {
+            self.threads.resize(view.candidates.by_thread.len(), Standing::default());
         }
-        self.take(view, best.1, random);
-        best.1
+        let best = view.highest(eligible, |it| {
+            // As the priority is at most 0, its bits fall as it rises.
+            !self.priority(it, random).to_bits()
+        });
+        self.take(view, &view.candidates[best], random);
+        best
     }
 
-    fn standing(&mut self, of: &Candidate) -> &mut Standing {
-        let index = of.thread.0 as usize;
-        if self.threads.len() <= index {
-            self.threads.resize(index + 1, Standing::default());
-        }
-        &mut self.threads[index]
-    }
-
+    #[inline(always)]
     fn priority(&mut self, of: &Candidate, random: &mut Random) -> f64 {
-        let (mut own, Leaning { keeps, wanders, after_conflict, .. }) =
-            (*self.standing(of), self.leaning);
+        let own = &mut self.threads[of.thread.0 as usize];
         if own.since != Some(of.since) {
-            if own.since.is_none() || of.thread == CLOCK || !random.chance(keeps) {
-                own.priority = draw(self.weight(of.op, &own, random), random);
+            let is_first = own.since.replace(of.since).is_none();
+            if is_first || of.thread == CLOCK || !random.chance(self.leaning.keeps) {
+                let of_place = match self.places.get(&of.op.place()) {
+                    Some(factor) => *factor,
+                    None => {
+                        let seen = self.profile.as_ref().and_then(|it| it.place(of.op));
+                        let weight = self.leaning.of_place(seen, random);
+                        self.places.insert(of.op.place(), weight.exp());
+                        (weight + self.leaning.first_visit).exp()
+                    }
+                };
+                own.priority = draw(of_place * self.leaning.of_step(of.op, own), random);
             }
-            own.since = Some(of.since);
-        } else if random.chance(wanders) {
-            own.priority = draw(after_conflict, random);
+        } else if random.chance(self.leaning.wanders) {
+            own.priority = draw(self.leaning.after_conflict, random);
         }
-        *self.standing(of) = own;
         own.priority
     }
 
-    fn weight(&mut self, op: Op, own: &Standing, random: &mut Random) -> f64 {
-        let (leaning, mut weight) = (&self.leaning, 0.0);
-        let of_place = *self.places.entry(op.place()).or_insert_with(|| {
-            weight += leaning.first_visit;
-            let seen = self.profile.as_ref().and_then(|profile| profile.place(op));
-            let learnt = seen.map_or(0.0, |Place { visits, is_shared }| {
-                leaning.frequent * f64::from(visits + 1).ln()
-                    + if is_shared { 0.0 } else { leaning.private }
-            });
-            learnt + leaning.favoured * if random.chance(FAVOURED) { 1.0 } else { -0.4 }
-        });
-        let features = [
-            (op.access == Access::Write, leaning.write),
-            (op.access == Access::Lock, leaning.lock),
-            (op.access == Access::Unlock || op.object == 0, leaning.idle),
-            (!own.has_written, leaning.after_read),
-            (op.object != 0 && op.object == own.recent[0], leaning.same_object),
-            (op.object != 0 && own.recent.contains(&op.object), leaning.recent_object),
-        ];
-        weight + of_place + features.iter().filter(|it| it.0).map(|it| it.1).sum::<f64>()
-    }
-
-    fn take(&mut self, view: &View, index: usize, random: &mut Random) {
-        let (taken, leaning) = (view.candidates[index], self.leaning);
+    fn take(&mut self, view: &View, taken: &Candidate, random: &mut Random) {
         if taken.op.object == 0 {
             return;
         }
-        let own = self.standing(&taken);
+        let (own, leaning) = (&mut self.threads[taken.thread.0 as usize], &self.leaning);
         let [second, third, fourth, _] = own.recent;
         own.recent = [taken.op.object, second, third, fourth];
         own.has_written = writes(taken.op);
@@ -242,7 +246,8 @@ impl Conflicts {
         for rival in view.candidates.iter().filter(is_rival) {
             let conflicts = writes(taken.op) || writes(rival.op);
             if random.chance(if conflicts { leaning.feels_conflict } else { leaning.feels_read }) {
-                self.standing(rival).priority = draw(leaning.after_conflict, random);
+                self.threads[rival.thread.0 as usize].priority =
+                    draw(leaning.after_conflict, random);
             }
         }
     }

@@ -22,6 +22,8 @@ use exhaustive::Fork;
 use reloop::platform::Odds;
 use reloop_model::{Access, ThreadId};
 use serde::{Deserialize, Serialize};
+use std::hint::select_unpredictable;
+use std::ops::Index;
 use std::panic::Location;
 
 /// Stands for the clock among the candidates. Picking it is a stall.
@@ -81,6 +83,43 @@ pub(crate) struct Candidate {
     pub(crate) class: u64,
 }
 
+impl Candidate {
+    /// A stall that lasts until `deadline`.
+    pub(crate) fn clock(deadline: u64) -> Self {
+        let op = Op::at(Access::Resume, 0, Location::caller());
+        Self { thread: CLOCK, position: 0, op, since: deadline, class: deadline }
+    }
+}
+
+/// The candidates of one decision. Each stays in its thread's place, since to copy them all for
+/// each decision is slow.
+#[derive(Clone, Copy)]
+pub(crate) struct Candidates<'a> {
+    pub(crate) threads: &'a [ThreadId],
+    pub(crate) by_thread: &'a [Candidate],
+}
+
+impl<'a> Candidates<'a> {
+    #[inline]
+    fn len(self) -> usize {
+        self.threads.len()
+    }
+
+    #[inline]
+    fn iter(self) -> impl Iterator<Item = &'a Candidate> {
+        self.threads.iter().map(move |thread| &self.by_thread[thread.0 as usize])
+    }
+}
+
+impl Index<usize> for Candidates<'_> {
+    type Output = Candidate;
+
+    #[inline(always)]
+    fn index(&self, index: usize) -> &Candidate {
+        &self.by_thread[self.threads[index].0 as usize]
+    }
+}
+
 /// A step that was taken, or a stall, in a form that can leave its process.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Step {
@@ -120,7 +159,7 @@ pub(crate) struct Point {
 /// One decision, among at least two candidates.
 pub(crate) struct View<'a> {
     /// The clock, if offered, is last.
-    pub(crate) candidates: &'a [Candidate],
+    pub(crate) candidates: Candidates<'a>,
     /// Whether the first candidate is the thread that was running.
     pub(crate) can_continue: bool,
     pub(crate) point: Point,
@@ -144,6 +183,22 @@ impl View<'_> {
     pub(crate) fn would_preempt(&self) -> bool {
         self.next_access().is_some_and(|access| access != Access::Yield)
             && self.streak < LONGEST_STREAK
+    }
+
+    /// Which of the `eligible` candidates has the highest priority. The last wins a tie.
+    #[inline(always)]
+    fn highest<P: Ord + Copy + Default>(
+        &self,
+        eligible: &[usize],
+        mut priority: impl FnMut(&Candidate) -> P,
+    ) -> usize {
+        // The hottest loop of most runs. `max_by_key` would keep `priority` out of line, and branch.
+        let mut best = (P::default(), 0);
+        for &index in eligible {
+            let priority = priority(&self.candidates[index]);
+            best = select_unpredictable(priority >= best.0, (priority, index), best);
+        }
+        best.1
     }
 
     /// What happens when nothing is forced: the running thread goes on, or else the one that has

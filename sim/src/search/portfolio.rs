@@ -118,12 +118,19 @@ impl Portfolio {
         // The clock has no lasting identity: each deadline is a new chance to stall.
         let identity = |c: &Candidate| if c.thread == CLOCK { step(c) } else { c.thread.0.into() };
         let mut by_class = |holds, random: &mut Random, salt| {
-            highest(view, eligible, |c| {
+            view.highest(eligible, |c| {
                 let rank = ranks.of(c, holds, random);
                 let rank = Option::map_or(salt, rank, |salt| mix(salt, rank));
-                let aimed_at = target.filter(|(thread, _)| *thread == c.thread);
-                let lead = aimed_at.map_or(0, |(_, stop)| if c.position < stop { 1 } else { -1 });
-                (lead, rank, mix(fresh, step(c)))
+                match *target {
+                    Some((thread, stop)) if thread == c.thread => {
+                        if c.position < stop {
+                            u128::MAX
+                        } else {
+                            0
+                        }
+                    }
+                    _ => u128::from(rank) << 64 | u128::from(mix(fresh, step(c))),
+                }
             })
         };
         let Recipe { method, stay, demotions, .. } = self.recipe;
@@ -143,7 +150,7 @@ impl Portfolio {
                 if view.can_continue && random.chance(demotions) {
                     demoted.insert(view.candidates[0].thread, u64::MAX / 2 - self.decisions);
                 }
-                highest(view, eligible, |c| {
+                view.highest(eligible, |c| {
                     demoted.get(&c.thread).copied().unwrap_or(mix(salt, identity(c)) | 1 << 63)
                 })
             }
@@ -155,19 +162,6 @@ impl Portfolio {
             Method::ClassPct(holds) => by_class(Some(holds), random, None),
         }
     }
-}
-
-fn highest<P: Ord>(
-    view: &View,
-    eligible: &[usize],
-    mut priority: impl FnMut(&Candidate) -> P,
-) -> usize {
-    // `max_by_key` keeps `priority` out of line, and this is the hottest loop of a crowded run.
-    let mut best = None;
-    for &index in eligible {
-        best = best.max(Some((priority(&view.candidates[index]), index)));
-    }
-    best.map_or(0, |(_, index)| index)
 }
 
 impl Strategy for Portfolio {

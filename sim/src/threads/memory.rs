@@ -4,7 +4,8 @@
 use super::locals::Locals;
 use super::{Engine, Guard, Lock, captures};
 use corosensei::stack::{DefaultStack, Stack as _};
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -14,9 +15,30 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 const STACK_SIZE: usize = 2 << 20;
 const OWN_FRAMES: usize = 64 << 10;
 
-/// By number. The oldest is taken first, so a thread tends to get the same memory in each run, and
-/// few pages are ever used.
-type Spares = BTreeMap<usize, ThreadMemory>;
+/// The oldest is taken first, so a thread tends to get the same memory in each run, and few pages
+/// are ever used.
+struct Spares {
+    by_number: Vec<Option<ThreadMemory>>,
+    /// Of those that are there.
+    numbers: BinaryHeap<Reverse<usize>>,
+}
+
+impl Spares {
+    const fn new() -> Self {
+        Self { by_number: Vec::new(), numbers: BinaryHeap::new() }
+    }
+
+    fn take(&mut self) -> Option<ThreadMemory> {
+        self.by_number[self.numbers.pop()?.0].take()
+    }
+
+    fn add(&mut self, memory: ThreadMemory) {
+        let number = memory.number;
+        self.by_number.resize_with(self.by_number.len().max(number + 1), || None);
+        self.by_number[number] = Some(memory);
+        self.numbers.push(Reverse(number));
+    }
+}
 
 /// Without thread-locals and with them.
 static SPARES: [Lock<Spares>; 2] = [const { Lock::new(Spares::new()) }; 2];
@@ -40,8 +62,8 @@ impl ThreadMemory {
     /// For a thread that asks for a stack of `size` bytes.
     pub(crate) fn take(engine: Engine, size: usize) -> io::Result<Self> {
         let _captures = captures::off();
-        let spare = spare_list(engine == Engine::Kernel).pop_first();
-        let mut memory = spare.map_or_else(|| Self::new(engine), |(_, memory)| Ok(memory))?;
+        let spare = spare_list(engine == Engine::Kernel).take();
+        let mut memory = spare.map_or_else(|| Self::new(engine), Ok)?;
         #[cfg(kernel)]
         if let Some(locals) = &mut memory.locals {
             locals.reset();
@@ -84,7 +106,7 @@ impl ThreadMemory {
     pub(crate) fn recycle(mut self) {
         let _captures = captures::off();
         self.stacks.truncate(1);
-        spare_list(self.handle().is_some()).insert(self.number, self);
+        spare_list(self.handle().is_some()).add(self);
     }
 
     /// For an ended thread whose handle has outlived its run, and may yet be joined for real.
@@ -99,7 +121,7 @@ impl ThreadMemory {
 /// The kernel's spare threads, as a sealed process prepares them.
 #[cfg(kernel)]
 pub(crate) mod spares {
-    use super::{Engine, Locals, MADE, Range, Relaxed, ThreadMemory, io, spare_list};
+    use super::{Engine, Locals, MADE, Range, Relaxed, Spares, ThreadMemory, io, spare_list};
 
     pub(super) fn new_locals() -> io::Result<Locals> {
         if !Locals::can_be_lent() {
@@ -114,7 +136,7 @@ pub(crate) mod spares {
     }
 
     pub(crate) fn forget() {
-        std::mem::forget(std::mem::take(&mut *spare_list(true)));
+        std::mem::forget(std::mem::replace(&mut *spare_list(true), Spares::new()));
         MADE.store(0, Relaxed);
     }
 
@@ -127,6 +149,6 @@ pub(crate) mod spares {
     }
 
     pub(crate) fn stacks() -> Vec<Range<usize>> {
-        spare_list(true).values().map(ThreadMemory::stack).collect()
+        spare_list(true).by_number.iter().flatten().map(ThreadMemory::stack).collect()
     }
 }
