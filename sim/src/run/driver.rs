@@ -74,7 +74,10 @@ impl Driver<'_> {
         loop {
             next = match next {
                 Next::Run(thread) => self.resume(thread),
-                Next::Stall(until) => self.advance(Some(until), true).unwrap_or(Next::Stop),
+                Next::Stall => {
+                    let until = self.world.lock().stall_end;
+                    self.advance(Some(until), true).unwrap_or(Next::Stop)
+                }
                 Next::Idle => self.idle(),
                 Next::Stop => break,
             };

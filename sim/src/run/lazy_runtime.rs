@@ -9,49 +9,20 @@ use super::platform::{park, waker};
 use super::tokio_clock;
 use crate::os::net::lock;
 use crate::os::{World, clock};
-use crate::schedule::{Mishap, UnusedRuntime};
+use crate::schedule::{Mishap, RuntimeUsage};
 use crate::threads::captures;
 use reloop::platform::{Driver, LoopRuntime, Turn, Wait};
-use reloop_model::ThreadId;
 use std::future::poll_fn;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::task::{Poll, Wake, Waker};
-use tokio::runtime::{Handle, Runtime, RuntimeMetrics};
+use std::task::{Poll, Waker};
+use tokio::runtime::{Handle, Runtime};
 
 /// tokio sets aside room for this many events.
 const EVENTS_PER_TICK: usize = 32;
 
-#[derive(Default)]
-struct Usage {
-    is_in_use: AtomicBool,
-    metrics: OnceLock<RuntimeMetrics>,
-    own_loop: OnceLock<(ThreadId, Waker)>,
-}
-
-impl UnusedRuntime for Usage {
-    fn is_in_use(&self) -> bool {
-        self.is_in_use.load(Relaxed)
-            || self.metrics.get().is_some_and(|it| it.num_alive_tasks() > 0)
-    }
-
-    fn put_to_use(&self) -> Option<ThreadId> {
-        let was_in_use = self.is_in_use.swap(true, Relaxed);
-        self.own_loop.get().filter(|_| !was_in_use).map(|(thread, _)| *thread)
-    }
-}
-
-impl Wake for Usage {
-    fn wake(self: Arc<Self>) {
-        if let (Some(_), Some((_, waker))) = (self.put_to_use(), self.own_loop.get()) {
-            waker.wake_by_ref();
-        }
-    }
-}
-
 struct LazyRuntime {
     world: Weak<World>,
-    usage: Arc<Usage>,
+    usage: Arc<RuntimeUsage>,
     handle: OnceLock<Option<Handle>>,
     /// Until the loop takes it.
     runtime: Mutex<Option<Owned>>,

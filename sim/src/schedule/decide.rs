@@ -32,8 +32,8 @@ const DRAINING_STEPS: u64 = 10_000;
 #[derive(Clone, Copy)]
 pub(crate) enum Next {
     Run(ThreadId),
-    /// Let time pass up to here, although threads are ready.
-    Stall(u64),
+    /// Let time pass up to [`State::stall_end`], although threads are ready.
+    Stall,
     /// Nobody can run.
     Idle,
     Stop,
@@ -242,7 +242,8 @@ impl State {
             && self.threads[decider.candidates[0].0 as usize].spin >= SPIN + SPIN_BETWEEN_TICKS
             && let Some(until) = self.tick_for_spinners(now)
         {
-            return Next::Stall(until);
+            self.stall_end = until;
+            return Next::Stall;
         }
         self.offer_stall(now);
         let pick = match self.decider.candidates[..] {
@@ -258,11 +259,11 @@ impl State {
 
     #[cold]
     fn stall(&mut self, now: u64) -> Next {
-        let deadline = self.decider.stall_offer.deadline;
-        let duration = deadline - now;
+        self.stall_end = self.decider.stall_offer.deadline;
+        let duration = self.stall_end - now;
         self.decider.stall_left -= duration;
         self.record(now, self.decider.candidates[0], Kind::Stalled { duration });
-        Next::Stall(deadline)
+        Next::Stall
     }
 
     #[cold]

@@ -4,8 +4,11 @@ use super::state::State;
 use crate::search::Op;
 use reloop::platform::Odds;
 use reloop_model::{Access, Kind, ThreadId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::panic::Location;
+
+/// Room for as many as a small run has.
+const FIRST_OBJECTS: usize = 28;
 
 #[derive(Clone, Copy)]
 pub(super) struct Holder {
@@ -13,27 +16,44 @@ pub(super) struct Holder {
     pub(super) site: &'static Location<'static>,
     /// The holder's count of switch points when it took the lock.
     pub(super) taken_at: u32,
-    exclusive: bool,
+}
+
+// What may keep a thread from a lock, as bits.
+const IS_HELD: u8 = 1;
+const HAS_WRITER: u8 = 2;
+/// A writer is known to wait, so it takes no new reader.
+const IS_AWAITED: u8 = 4;
+
+#[derive(Default)]
+struct Object {
+    obstacles: u8,
+    holders: Vec<Holder>,
 }
 
 pub(super) struct Locks {
     numbers: FxHashMap<u64, u32>,
     /// The identity and number that were last asked for, which most steps ask for again.
     latest: (u64, u32),
-    /// By object number.
-    holders: Vec<Vec<Holder>>,
-    /// The locks on which a writer is known to wait, so that they take no new reader.
-    awaited: Vec<u32>,
+    /// By number.
+    objects: Vec<Object>,
+}
+
+/// The obstacles for which a thread that is about to do `access` waits.
+#[inline(always)]
+fn waits_for(access: Access) -> u8 {
+    match access {
+        Access::Lock => IS_HELD,
+        Access::LockShared => HAS_WRITER | IS_AWAITED,
+        _ => 0,
+    }
 }
 
 impl Locks {
     pub(super) fn new() -> Self {
-        Self {
-            numbers: FxHashMap::default(),
-            latest: (0, 0),
-            holders: vec![Vec::new()],
-            awaited: Vec::new(),
-        }
+        let mut objects = Vec::with_capacity(FIRST_OBJECTS);
+        objects.push(Object::default());
+        let numbers = FxHashMap::with_capacity_and_hasher(FIRST_OBJECTS, FxBuildHasher);
+        Self { numbers, latest: (0, 0), objects }
     }
 
     /// Objects are numbered in order of first use, which a replay repeats.
@@ -47,63 +67,57 @@ impl Locks {
 
     fn look_up(&mut self, identity: u64) -> u32 {
         *self.numbers.entry(identity).or_insert_with(|| {
-            self.holders.push(Vec::new());
-            self.holders.len() as u32 - 1
+            self.objects.push(Object::default());
+            self.objects.len() as u32 - 1
         })
     }
 
     #[inline]
     pub(super) fn holders(&self, object: u32) -> &[Holder] {
-        &self.holders[object as usize]
-    }
-
-    #[inline(always)]
-    fn is_free_for(&self, op: Op) -> bool {
-        let shares = matches!(op.access, Access::LockShared | Access::TryLockShared);
-        self.holders(op.object).first().is_none_or(|holder| shares && !holder.exclusive)
-            && !(shares && self.awaited.contains(&op.object))
+        &self.objects[object as usize].holders
     }
 
     /// Whether `op` would add a reader to those that hold its lock.
     #[inline]
     pub(super) fn joins_readers(&self, op: Op) -> bool {
         matches!(op.access, Access::LockShared | Access::TryLockShared)
-            && !self.holders(op.object).is_empty()
-            && self.is_free_for(op)
+            && self.objects[op.object as usize].obstacles == IS_HELD
     }
 
     pub(super) fn reserve_for_writer(&mut self, object: u32) {
-        self.awaited.push(object);
+        self.objects[object as usize].obstacles |= IS_AWAITED;
     }
 
     /// Whether a thread that wants to do `op` can run.
     #[inline(always)]
     pub(super) fn allows(&self, op: Op) -> bool {
-        !matches!(op.access, Access::Lock | Access::LockShared) || self.is_free_for(op)
+        self.objects[op.object as usize].obstacles & waits_for(op.access) == 0
     }
 
     /// Returns false for a try that found the lock taken.
     #[inline(always)]
     pub(super) fn perform(&mut self, thread: ThreadId, op: Op, points: u32) -> bool {
-        let exclusive = match op.access {
-            Access::Lock | Access::TryLock => true,
-            Access::LockShared | Access::TryLockShared => false,
+        let Object { obstacles, holders } = &mut self.objects[op.object as usize];
+        let (takes, leaves) = match op.access {
+            Access::Lock | Access::TryLock => (Access::Lock, IS_HELD | HAS_WRITER),
+            Access::LockShared | Access::TryLockShared => (Access::LockShared, IS_HELD),
             Access::Unlock => {
-                let holders = &mut self.holders[op.object as usize];
                 match holders.iter().rposition(|holder| holder.thread == thread) {
                     Some(place) if place + 1 == holders.len() => _ = holders.pop(),
                     Some(place) => _ = holders.remove(place),
                     None => {}
                 }
+                if holders.is_empty() {
+                    *obstacles &= IS_AWAITED;
+                }
                 return true;
             }
             _ => return true,
         };
-        let is_free = self.is_free_for(op);
+        let is_free = *obstacles & waits_for(takes) == 0;
         if is_free {
-            let holder = Holder { thread, site: op.site, taken_at: points, exclusive };
-            self.holders[op.object as usize].push(holder);
-            self.awaited.retain(|object| *object != op.object);
+            holders.push(Holder { thread, site: op.site, taken_at: points });
+            *obstacles = leaves;
         }
         is_free
     }

@@ -45,7 +45,7 @@ pub(crate) use recording::Recording;
 pub(crate) use remarks::{MOST_REMARKS, Remark, Topic};
 pub(crate) use scheduler::Scheduler;
 pub(crate) use state::{Blocked, Guest, IdleLoop, Phase, State, Status};
-pub(crate) use unused_runtimes::UnusedRuntime;
+pub(crate) use unused_runtimes::RuntimeUsage;
 
 use reloop_model::ThreadId;
 

@@ -174,6 +174,7 @@ pub(crate) struct State {
     pub(crate) current: Option<ThreadId>,
     /// What a thread that gave way leaves for the driver.
     pub(crate) next: Next,
+    pub(crate) stall_end: u64,
     pub(super) threads: Vec<SimThread>,
     /// By libc's handle.
     pub(crate) guests: FxHashMap<usize, ThreadId>,
@@ -220,6 +221,7 @@ impl State {
             phase: Phase::Running,
             current: None,
             next: Next::Stop,
+            stall_end: 0,
             threads,
             guests: FxHashMap::default(),
             guests_started: 0,

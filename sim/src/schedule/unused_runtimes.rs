@@ -5,24 +5,51 @@
 
 use super::State;
 use reloop_model::ThreadId;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::task::{Wake, Waker};
+use tokio::runtime::RuntimeMetrics;
 
-pub(crate) trait UnusedRuntime: Send + Sync {
-    fn is_in_use(&self) -> bool;
+/// Whether one loop's runtime has had something to do. A wake says that it has.
+#[derive(Default)]
+pub(crate) struct RuntimeUsage {
+    is_in_use: AtomicBool,
+    pub(crate) metrics: OnceLock<RuntimeMetrics>,
+    pub(crate) own_loop: OnceLock<(ThreadId, Waker)>,
+}
+
+impl RuntimeUsage {
+    #[inline]
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.is_in_use.load(Relaxed)
+            || self.metrics.get().is_some_and(|it| it.num_alive_tasks() > 0)
+    }
+
     /// Tells its loop to drive it from now on. Returns that loop's thread, once it has started.
-    fn put_to_use(&self) -> Option<ThreadId>;
+    pub(crate) fn put_to_use(&self) -> Option<ThreadId> {
+        let was_in_use = self.is_in_use.swap(true, Relaxed);
+        self.own_loop.get().filter(|_| !was_in_use).map(|(thread, _)| *thread)
+    }
+}
+
+impl Wake for RuntimeUsage {
+    fn wake(self: Arc<Self>) {
+        if let (Some(_), Some((_, waker))) = (self.put_to_use(), self.own_loop.get()) {
+            waker.wake_by_ref();
+        }
+    }
 }
 
 #[derive(Default)]
 pub(super) struct UnusedRuntimes {
-    all: Vec<Arc<dyn UnusedRuntime>>,
+    all: Vec<Arc<RuntimeUsage>>,
     /// The one to look at next.
     turn: usize,
     has_clock_been_read: bool,
 }
 
 impl State {
-    pub(crate) fn watch_runtime(&mut self, runtime: Arc<dyn UnusedRuntime>) {
+    pub(crate) fn watch_runtime(&mut self, runtime: Arc<RuntimeUsage>) {
         self.unused_runtimes.all.push(runtime);
         if self.unused_runtimes.has_clock_been_read {
             self.note_clock_read();

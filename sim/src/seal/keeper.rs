@@ -53,7 +53,7 @@ fn serve(
         }
         process::hold_ends_of_children();
         let terms = worker::Terms { socket, server, desk, first_descriptor, always_forks };
-        let worker = process::fork(|_| worker::work(terms))?;
+        let worker = forked.fork_again(|_| worker::work(terms))?;
         let status = watch(worker, desk, server);
         if desk.owes_reply.swap(false, Relaxed) {
             channel::send(socket, Err(&format!("ended ({status})")))?;

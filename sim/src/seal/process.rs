@@ -67,16 +67,30 @@ pub(super) fn fork(body: impl FnOnce(Forked)) -> io::Result<i32> {
     // for the test and holds no lock. libc sees to its own locks.
     match unsafe { libc::fork() } {
         -1 => Err(io::Error::last_os_error()),
-        0 => {
-            die_with(parent);
-            _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| body(Forked(()))));
-            exit()
-        }
+        0 => live_as_child_of(parent, body),
         child => Ok(child),
     }
 }
 
+fn live_as_child_of(parent: u32, body: impl FnOnce(Forked)) -> ! {
+    die_with(parent);
+    _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| body(Forked(()))));
+    exit()
+}
+
 impl Forked {
+    /// As [`fork`], without libc's repairs after other threads. Those would write to pages that a
+    /// rewind must then copy for each run.
+    pub(super) fn fork_again(&self, body: impl FnOnce(Forked)) -> io::Result<i32> {
+        let parent = std::process::id();
+        // SAFETY: by invariant 1, no other thread can have left anything half done.
+        match unsafe { real::call(libc::SYS_clone, [libc::SIGCHLD as usize]) } {
+            Err(error) => Err(io::Error::from_raw_os_error(error)),
+            Ok(0) => live_as_child_of(parent, body),
+            Ok(child) => Ok(child as i32),
+        }
+    }
+
     pub(super) fn remove_variables(&self, is_unwanted: impl Fn(&str) -> bool) {
         for (name, _) in std::env::vars_os().filter(|it| is_unwanted(&it.0.to_string_lossy())) {
             // SAFETY: invariant 1.

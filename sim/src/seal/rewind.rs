@@ -14,6 +14,7 @@
 use super::aside;
 use crate::capture::{heap, mappings};
 use crate::os::real;
+use crate::threads::spares;
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
@@ -40,11 +41,14 @@ struct Region {
 pub(super) struct Regions(Vec<Region>);
 
 impl Regions {
-    /// Leaves out the heaps, which are still growing, and what is `unwanted`.
-    pub(super) fn list(unwanted: impl Iterator<Item = Range<usize>>) -> io::Result<Self> {
-        let mut unwanted = Vec::from_iter(unwanted.chain([heap::ADDRESSES]));
+    /// Leaves out `own_stack` and those of the spare threads. The heaps count only as far as they
+    /// are used now, so that a rewind need not copy what this allocates.
+    pub(super) fn list(own_stack: Range<usize>) -> io::Result<Self> {
+        let heaps = heap::begin_runs().map(|addresses| Region { addresses, is_of_file: false });
+        let mut unwanted = spares::stacks();
+        unwanted.extend([own_stack, heap::ADDRESSES]);
         unwanted.sort_by_key(|range| range.start);
-        let mut regions = Vec::new();
+        let mut regions = Vec::from(heaps);
         for line in fs::read("/proc/self/maps")?.split(|byte| *byte == b'\n') {
             let Some(Region { addresses, is_of_file }) = parse(&String::from_utf8_lossy(line))
             else {
@@ -60,7 +64,6 @@ impl Regions {
             regions.push(Region { addresses: start..end, is_of_file });
         }
         regions.retain(|region| !region.addresses.is_empty());
-        regions.reserve(2);
         Ok(Self(regions))
     }
 }
@@ -75,7 +78,7 @@ fn parse(line: &str) -> Option<Region> {
 }
 
 pub(super) struct Snapshot {
-    /// This is on the heap, and never changes, so putting it back does no harm.
+    /// This never changes, so it does no harm if a program's own allocator has it among them.
     regions: Vec<Region>,
     page_map: File,
     /// These two go by a page's place among all those of the regions.
@@ -126,11 +129,11 @@ fn each_page(
 
 impl Snapshot {
     /// The descriptors of a run begin after `free_descriptor`, which this takes.
-    pub(super) fn take(Regions(mut regions): Regions, free_descriptor: i32) -> io::Result<Self> {
+    pub(super) fn take(Regions(regions): Regions, free_descriptor: i32) -> io::Result<Self> {
         let page_map = File::open("/proc/self/pagemap")?;
         mappings::keep(free_descriptor.max(page_map.as_raw_fd()) + 1);
         // Nothing is allocated from here on.
-        regions.extend(heap::begin_runs().map(|addresses| Region { addresses, is_of_file: false }));
+        heap::keep_for_simulator(heap::used_by_simulator());
         let pages = regions.iter().map(|region| region.addresses.len() / PAGE).sum();
         let copies = aside::zeroed::<Page>(pages)?;
         let (is_written, written) = (aside::zeroed(pages)?, aside::zeroed(pages)?);

@@ -52,7 +52,7 @@ pub(super) fn work(terms: Terms) {
 }
 
 fn prepare_and_serve(terms: Terms, own_stack: std::ops::Range<usize>) -> io::Result<()> {
-    let regions = Regions::list([own_stack].into_iter().chain(spares::stacks()))?;
+    let regions = Regions::list(own_stack)?;
     let requests = aside::zeroed::<u8>(LARGEST_MESSAGE)?;
     let replies = RefCell::new(aside::zeroed(LARGEST_MESSAGE)?);
     let worker = Worker { terms, replies, replied: Cell::new(0) };

@@ -3,7 +3,7 @@
 //! Like a step's place, a class is only ever compared with another.
 
 use super::Op;
-use super::random::mix;
+use super::random::scramble;
 use reloop_model::Access;
 
 /// What two threads must share to be of one class, besides their next step's place.
@@ -42,9 +42,9 @@ impl Trail {
     /// Returns the thread's class while it waits to do `op`.
     #[inline(always)]
     pub(crate) fn extend(&mut self, op: Op, grain: Grain) -> u64 {
-        let step = mix(op.place(), if grain.objects { op.object.into() } else { 0 });
+        let step = op.place() ^ scramble(if grain.objects { op.object.into() } else { 0 });
         let takes_up_work = matches!(op.access, Access::Start | Access::Dispatch);
-        let class = if takes_up_work { step } else { mix(self.path, step) };
+        let class = if takes_up_work { step } else { scramble(self.path) ^ step };
         let is_wake = matches!(op.access, Access::Start | Access::Resume);
         self.position =
             if is_wake { self.position } else { self.position | (SWITCH_POINT - 1) } + 1;

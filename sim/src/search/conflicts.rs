@@ -164,7 +164,7 @@ struct Standing {
     /// Tells the step that has this priority from the thread's others.
     since: Option<u64>,
     /// At most 0.
-    priority: f64,
+    priority: f32,
     /// The objects of its last steps, latest first.
     recent: [u32; 4],
     has_written: bool,
@@ -184,8 +184,8 @@ fn writes(op: Op) -> bool {
 }
 
 #[inline]
-fn draw(factor: f64, random: &mut Random) -> f64 {
-    random.fraction().ln() * factor
+fn draw(factor: f64, random: &mut Random) -> f32 {
+    random.fraction().ln() * factor as f32
 }
 
 impl Conflicts {
@@ -211,7 +211,7 @@ impl Conflicts {
     }
 
     #[inline(always)]
-    fn priority(&mut self, of: &Candidate, random: &mut Random) -> f64 {
+    fn priority(&mut self, of: &Candidate, random: &mut Random) -> f32 {
         let own = &mut self.threads[of.thread.0 as usize];
         if own.since != Some(of.since) {
             let is_first = own.since.replace(of.since).is_none();

@@ -64,8 +64,8 @@ impl Random {
 
     /// Above 0, and at most 1.
     #[inline]
-    pub(crate) fn fraction(&mut self) -> f64 {
-        (f64::from(self.generator().next_u32()) + 1.0) / 4_294_967_296.0
+    pub(crate) fn fraction(&mut self) -> f32 {
+        (self.generator().next_u32() as f32 + 1.0) / 4_294_967_296.0
     }
 
     pub(crate) fn one_of<T: Copy>(&mut self, options: &[T]) -> T {
@@ -86,14 +86,22 @@ impl Random {
     }
 }
 
+#[inline(always)]
+fn fold(x: u64, y: u64) -> u64 {
+    let product = u128::from(x) * u128::from(y);
+    product as u64 ^ (product >> 64) as u64
+}
+
+/// A number that looks random, and has nothing in common with those of nearby ones.
+#[inline(always)]
+pub(super) fn scramble(a: u64) -> u64 {
+    fold(a ^ 0x243f_6a88_85a3_08d3, 0x9e37_79b9_7f4a_7c15)
+}
+
 /// Folds two numbers into one that looks random.
 #[inline]
 pub(crate) fn mix(a: u64, b: u64) -> u64 {
-    let fold = |x: u64, y: u64| {
-        let product = u128::from(x) * u128::from(y);
-        product as u64 ^ (product >> 64) as u64
-    };
-    fold(fold(a ^ 0x243f_6a88_85a3_08d3, 0x9e37_79b9_7f4a_7c15) ^ b, 0xd6e8_feb8_6659_fd93)
+    fold(scramble(a) ^ b, 0xd6e8_feb8_6659_fd93)
 }
 
 pub(crate) fn mix_text(a: u64, text: &str) -> u64 {
