@@ -260,7 +260,7 @@ mod tests {
 
     #[test]
     fn any_regression_reads_back_however_it_is_retyped() {
-        let mut random = Random::new(0, Stream::User);
+        let mut random = Random::new(0, Stream::Choices);
         for _ in 0..2_000 {
             let (regression, mut text) = (any_regression(&mut random), String::new());
             for line in regression.to_text("a \"cause\"\nend", &Trace::default()).lines() {
@@ -276,7 +276,7 @@ mod tests {
 
     #[test]
     fn any_mangled_file_is_refused_or_survives_a_round_trip() {
-        let mut random = Random::new(0, Stream::User);
+        let mut random = Random::new(0, Stream::Choices);
         for _ in 0..20_000 {
             let mut text: Vec<_> = FORMAT_1.chars().collect();
             for _ in 0..=random.below(3) {

@@ -23,7 +23,7 @@ const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 /// this long. Longer ones would keep a failure, or a run that needs the process to itself, waiting.
 /// The second is for a sealed process, which is slower to wake.
 const BATCH_TIME: [Duration; 2] = [Duration::from_millis(4), Duration::from_millis(32)];
-const LARGEST_BATCH: u64 = 4_096;
+const LARGEST_BATCH: u64 = 512;
 
 /// Each leaked thread keeps its stack, so a long sweep would end in running out of them.
 const MOST_LEAKED_THREADS: usize = 8_000;

@@ -202,7 +202,7 @@ mod tests {
 
     #[test]
     fn any_setting_reads_back_however_it_is_typed() {
-        let mut random = Random::new(0, Stream::User);
+        let mut random = Random::new(0, Stream::Choices);
         for _ in 0..2_000 {
             let [a, b] = [(); 2].map(|()| 1 + (random.next() >> (34 + random.below(30))));
             let (jobs, sum, mut expected) = (1 + a % 4096, a + b, Variables::default());
@@ -234,7 +234,7 @@ mod tests {
         let pieces =
             ["0", "1", "7", "18446744073709551615", "..", "=", "/", "@", " ", "m", "h", "-", "é"];
         let names = ["SEED", "SEEDS", "TIME", "SHARD", "JOBS", "DIGEST", "WALL_LIMIT"];
-        let mut random = Random::new(0, Stream::User);
+        let mut random = Random::new(0, Stream::Choices);
         for _ in 0..20_000 {
             let name = format!("RELOOP_{}", random.one_of(&names));
             let value: String = (0..random.below(5)).map(|_| random.one_of(&pieces)).collect();

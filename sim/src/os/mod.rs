@@ -24,11 +24,11 @@ pub(crate) mod table;
 
 use crate::schedule::{Plan, Scheduler, Setting};
 use net::Net;
-use reloop::platform::ThreadBody;
+use reloop::platform::{Platform, ThreadBody};
 use reloop_model::{Kind, ThreadId};
 use std::any::Any;
 use std::ops::Deref;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 /// What a system call returns, or its error number.
 pub(crate) type Answer = Result<usize, i32>;
@@ -52,7 +52,7 @@ pub(crate) fn as_scenario(work: impl FnOnce()) {
 /// One run: its scheduler, and all that the scheduler's threads share.
 pub(crate) struct World {
     #[cfg(captures)]
-    this: std::sync::Weak<Self>,
+    this: Weak<Self>,
     scheduler: Scheduler,
     pub(crate) net: Net,
     disks: crate::threads::Lock<disk::Disks>,
@@ -64,6 +64,8 @@ pub(crate) struct World {
     pub(crate) hosts: OnceLock<Box<dyn Hosts>>,
     /// The runtime that keeps tokio's timers, unless each loop has its own.
     pub(crate) runtime: OnceLock<tokio::runtime::Handle>,
+    /// That of the threads which are on no host. It holds the world.
+    pub(crate) first_platform: OnceLock<Weak<Platform>>,
     life: Life,
 }
 
@@ -81,6 +83,7 @@ impl World {
             wall_origins: Default::default(),
             hosts: OnceLock::new(),
             runtime: OnceLock::new(),
+            first_platform: OnceLock::new(),
             life,
         })
     }

@@ -2,7 +2,7 @@
 
 use super::World;
 use crate::schedule::{Mishap, Topic};
-use crate::search::random::{Random, Stream, mix};
+use crate::search::random::{ScenarioRandom, mix};
 use crate::threads::Stack;
 use reloop_model::{Hazard, ThreadKind};
 
@@ -19,7 +19,7 @@ impl World {
         *made += 1;
         let thread = thread.map_or(0, |id| u64::from(id.0));
         let request = mix(thread << 32 | buffer.len() as u64, *made);
-        Random::new(self.plan.seed, Stream::System(request)).fill(buffer);
+        ScenarioRandom::of_system(self.plan.seed, request).fill(buffer);
     }
 
     /// What `available_parallelism` gives.

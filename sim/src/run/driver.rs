@@ -3,7 +3,7 @@
 use super::tokio_clock::TokioClock;
 use super::{Scenario, platform_of};
 use crate::os::{World, here};
-use crate::schedule::{Alarm, Mishap, Next, Phase, Status};
+use crate::schedule::{Alarm, Mishap, Next, Phase, Status, room_for_threads};
 use crate::threads::{self, Coroutine, Engine, Stack, captures};
 use reloop::platform::SavedThread;
 use reloop_model::ThreadId;
@@ -40,7 +40,7 @@ fn drive_or_panic(world: &Arc<World>, scenario: &Scenario) {
         Err(error) => return world.lock().fail(Mishap::out_of_threads(&error)),
     };
     let entered = tokio.as_ref().map(|it| world.runtime.get_or_init(|| it.handle()).enter());
-    let coroutines = Vec::with_capacity(8);
+    let coroutines = Vec::with_capacity(room_for_threads(&world.setting));
     let mut driver = Driver { world, tokio: tokio.as_ref(), coroutines };
 
     let (own_world, is_plain) = (world.clone(), scenario.is_plain);
@@ -53,7 +53,9 @@ fn drive_or_panic(world: &Arc<World>, scenario: &Scenario) {
             own_world.lock().stop();
         }
     });
-    if let Err(error) = scenario.start(&world.setting.config, platform_of(world), report) {
+    let platform = platform_of(world);
+    world.first_platform.get_or_init(|| Arc::downgrade(&platform));
+    if let Err(error) = scenario.start(&world.setting.config, platform, report) {
         world.lock().fail(Mishap::out_of_threads(&error));
     }
     driver.schedule();
@@ -130,7 +132,9 @@ impl Driver<'_> {
     fn start_coroutine(&mut self, id: ThreadId) {
         let mut state = self.world.lock();
         let (index, thread) = (id.0 as usize, state.thread(id));
-        self.coroutines.resize_with(self.coroutines.len().max(index + 1), || None);
+        if self.coroutines.len() <= index {
+            self.coroutines.resize_with(index + 1, || None);
+        }
         if let (Some(body), Some(memory)) = (thread.body.take(), thread.memory.take()) {
             let world = self.world.clone();
             let live = move || super::life::live(&world, id, body);

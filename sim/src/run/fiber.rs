@@ -22,7 +22,7 @@ pub(super) fn make(
     let (engine, own_world) = (world.setting.engine, world.clone());
     let carrier = world.lock().current.ok_or(io::ErrorKind::Unsupported)?;
     let life = move |pause: Box<dyn Fn() + Send>| {
-        live(&own_world, carrier, Box::new(move || under_name(engine, &name, || body(pause))));
+        live(&own_world, carrier, Box::new(move || under_name(engine, name, || body(pause))));
     };
     if engine == Engine::Threads {
         return Ok(Box::new(OnThread::start(life)?));

@@ -32,10 +32,11 @@ pub(super) fn live(world: &Arc<World>, me: ThreadId, body: ThreadBody) {
 
 /// Runs `body` on the calling thread, which std then knows by `name`, as it would natively. That
 /// takes time, so it is done only where the scenario's code may run.
-pub(super) fn under_name(engine: Engine, name: &str, body: impl FnOnce()) {
+pub(super) fn under_name(engine: Engine, name: String, body: impl FnOnce()) {
     #[cfg(captures)]
     if engine != Engine::SharedLocals {
-        return crate::capture::as_std_thread(name.replace('\0', " "), body);
+        let name = if name.contains('\0') { name.replace('\0', " ") } else { name };
+        return crate::capture::as_std_thread(name, body);
     }
     // An OS thread has that name already.
     _ = (engine, name);

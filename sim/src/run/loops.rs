@@ -27,7 +27,7 @@ pub(super) fn driver(world: &Arc<World>) -> io::Result<Box<dyn Driver>> {
 }
 
 pub(super) fn under_own_name(world: &World, body: impl FnOnce()) {
-    under_name(world.setting.engine, reloop::thread::current().name(), body);
+    under_name(world.setting.engine, reloop::thread::current().name().into(), body);
 }
 
 /// One turn of a loop that then waits inside tokio, where the scheduler must still know it as idle.

@@ -53,7 +53,7 @@ impl Scenario {
         let (main, config, is_plain) = (self.main.clone(), config.clone(), self.is_plain);
         start_thread(platform, "main".to_owned(), move || {
             match here::with(|world| world.setting.engine).filter(|_| is_plain) {
-                Some(engine) => life::under_name(engine, "main", || main(&config, report)),
+                Some(engine) => life::under_name(engine, "main".into(), || main(&config, report)),
                 None => main(&config, report),
             }
         })

@@ -4,6 +4,7 @@ use super::life::under_name;
 use crate::os::net::Interface;
 use crate::os::{World, here};
 use crate::schedule::{Blocked, MAIN, Mishap, Process};
+use crate::search::random::ScenarioRandom;
 use crate::threads::{Engine, ThreadMemory};
 use reloop::platform::{
     Access, Driver, Fiber, FiberBody, Machine, Object, Odds, Platform, Simulator, ThreadBody,
@@ -28,7 +29,10 @@ struct Simulated {
 /// That of the host that the running thread is on.
 pub(crate) fn platform_of(world: &Arc<World>) -> Arc<Platform> {
     let process = world.lock().own_process();
-    platform_for(world, process)
+    match world.first_platform.get().and_then(Weak::upgrade) {
+        Some(platform) if process == Process::default() => platform,
+        _ => platform_for(world, process),
+    }
 }
 
 /// Its threads and its sockets are those of `process`.
@@ -57,7 +61,9 @@ impl Wake for Unpark {
         let from_inside = here::with(|world| {
             (Arc::as_ptr(world) == self.world.as_ptr()).then(|| world.lock().unpark(self.thread))
         });
-        if let (None, Some(world)) = (from_inside.flatten(), self.world.upgrade()) {
+        if from_inside.flatten().is_none()
+            && let Some(world) = self.world.upgrade()
+        {
             let mut state = world.lock();
             state.signs.disturbed = true;
             state.unpark(self.thread);
@@ -87,7 +93,7 @@ impl Machine for Simulated {
             body
         } else {
             let name = info.name.clone();
-            Box::new(move || under_name(engine, &name, body))
+            Box::new(move || under_name(engine, name, body))
         };
         let mut state = self.world.lock();
         if state.has_stopped() {
@@ -147,7 +153,8 @@ impl Simulator for Simulated {
     fn random(&self) -> u64 {
         let mut state = self.world.lock();
         state.note_effect(0);
-        state.user_random.next()
+        let start = || Box::new(ScenarioRandom::of_user(self.world.plan.seed));
+        state.user_random.get_or_insert_with(start).next()
     }
 
     fn choose(&self, label: &'static str, odds: Odds, site: Site) -> u64 {

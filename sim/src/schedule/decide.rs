@@ -126,6 +126,12 @@ impl State {
     #[inline(always)]
     pub(super) fn give_way(&mut self, me: ThreadId, op: Option<Op>, now: u64) -> Next {
         self.count_step(me, op);
+        if let Some(op) = op
+            && self.is_alone(me, op, now)
+        {
+            self.threads[me.0 as usize].trail.extend(op, self.decider.grain);
+            return Next::Run(me);
+        }
         // An atomic may be in the midst of the reactor's own state, which asking would disturb.
         if let Some(explanation) = &mut self.decider.explanation
             && !op.is_some_and(Op::is_atomic)
@@ -144,24 +150,20 @@ impl State {
         self.decide(now)
     }
 
-    /// Does what [`give_way`](Self::give_way) would, if there is plainly nothing to decide.
+    /// Whether a decision would plainly let `me` go on, and leave no other mark. The step must have
+    /// been counted, since that can make a thread ready (invariant 5).
     #[inline(always)]
-    pub(super) fn goes_on_alone(&mut self, me: ThreadId, op: Op, now: u64) -> bool {
+    fn is_alone(&self, me: ThreadId, op: Op, now: u64) -> bool {
         let (decider, thread) = (&self.decider, &self.threads[me.0 as usize]);
-        let is_alone = decider.ready.is_empty()
-            && decider.steps < decider.step_limit
+        decider.ready.is_plainly_stuck(&self.locks)
+            && decider.steps <= decider.step_limit
             && decider.explanation.is_none()
             && decider.history.is_none()
             && self.phase < Phase::Stopped
             && !thread.is_frozen
             && thread.spin < SPIN
             && self.locks.allows(op)
-            && self.deadline_within_reach(now).is_none();
-        if is_alone {
-            self.count_step(me, Some(op));
-            self.threads[me.0 as usize].trail.extend(op, self.decider.grain);
-        }
-        is_alone
+            && self.deadline_within_reach(now).is_none()
     }
 
     #[inline(always)]
@@ -325,7 +327,8 @@ impl State {
             history: decider.history.as_ref().and_then(History::hash).map(|hash| mix(hash, now)),
             body_has_ended: self.phase > Phase::Running,
         };
-        let pick = decider.candidates[decider.strategy.pick(&view)];
+        let pick = decider.strategy.pick(&view);
+        debug_assert!(decider.candidates.contains(&pick), "a strategy picks a candidate");
         if let Some(explanation) = &mut decider.explanation
             && decider.wants_moves
         {

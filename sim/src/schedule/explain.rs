@@ -60,15 +60,15 @@ impl Explanation {
         now: u64,
         to: &mut Recording,
     ) {
-        if view.candidates[view.calm_pick()].thread == pick.thread {
+        if view.calm_pick() == pick.thread {
             return;
         }
         let (point, forced) = (view.point, view.would_preempt());
         self.moves.push(Move::Run { point, thread: pick.thread, forced });
         if pick.thread == CLOCK {
             self.turns.push(Step::of(pick));
-        } else if forced {
-            let (next, op) = (self.actor(pick.thread), view.candidates[0].op);
+        } else if forced && let Some(running) = view.running() {
+            let (next, op) = (self.actor(pick.thread), running.op);
             let site = if op.is_foreign {
                 to.foreign_site(stack.clone())
             } else if self.is_the_reactors(op) {

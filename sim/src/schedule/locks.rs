@@ -48,6 +48,20 @@ fn waits_for(access: Access) -> u8 {
     }
 }
 
+/// What must be out of the way before a thread can take its next step.
+#[derive(Clone, Copy)]
+pub(super) struct Need {
+    object: u32,
+    obstacles: u8,
+}
+
+impl Need {
+    #[inline(always)]
+    pub(super) fn of(op: Op) -> Self {
+        Self { object: op.object, obstacles: waits_for(op.access) }
+    }
+}
+
 impl Locks {
     pub(super) fn new() -> Self {
         let mut objects = Vec::with_capacity(FIRST_OBJECTS);
@@ -91,7 +105,12 @@ impl Locks {
     /// Whether a thread that wants to do `op` can run.
     #[inline(always)]
     pub(super) fn allows(&self, op: Op) -> bool {
-        self.objects[op.object as usize].obstacles & waits_for(op.access) == 0
+        self.meets(Need::of(op))
+    }
+
+    #[inline(always)]
+    pub(super) fn meets(&self, need: Need) -> bool {
+        self.objects[need.object as usize].obstacles & need.obstacles == 0
     }
 
     /// Returns false for a try that found the lock taken.

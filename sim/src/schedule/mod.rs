@@ -44,7 +44,7 @@ pub(crate) use record::{Course, Signs, Story, as_json};
 pub(crate) use recording::Recording;
 pub(crate) use remarks::{MOST_REMARKS, Remark, Topic};
 pub(crate) use scheduler::Scheduler;
-pub(crate) use state::{Blocked, Guest, IdleLoop, Phase, State, Status};
+pub(crate) use state::{Blocked, Guest, IdleLoop, Phase, State, Status, room_for_threads};
 pub(crate) use unused_runtimes::RuntimeUsage;
 
 use reloop_model::ThreadId;

@@ -3,9 +3,9 @@
 //! A few are kept in a plain list. The rest are grouped by class, and a decision sees one thread
 //! of each of a few groups, so that its cost does not grow with the number of threads.
 
-use super::locks::Locks;
+use super::locks::{Locks, Need};
 use crate::search::random::mix;
-use crate::search::{Candidate, Candidates, Op};
+use crate::search::{Candidate, Candidates};
 use reloop_model::{Access, ThreadId};
 use rustc_hash::FxHashMap;
 
@@ -17,7 +17,7 @@ pub(super) struct Ready {
     candidates: Vec<Candidate>,
     /// By thread: its place in the list, or in its group.
     places: Vec<u32>,
-    listed: Vec<ThreadId>,
+    listed: Vec<(ThreadId, Need)>,
     groups: Vec<Group>,
     group_of_class: FxHashMap<u64, usize>,
 }
@@ -25,8 +25,7 @@ pub(super) struct Ready {
 /// Its threads can all run, or none can.
 struct Group {
     key: u64,
-    /// What one of them does next.
-    op: Op,
+    need: Need,
     /// Never empty.
     members: Vec<ThreadId>,
 }
@@ -77,6 +76,12 @@ impl Ready {
         self.listed.is_empty() && self.groups.is_empty()
     }
 
+    /// Whether it is quick to see that none of them can run.
+    #[inline(always)]
+    pub(super) fn is_plainly_stuck(&self, locks: &Locks) -> bool {
+        !self.is_crowded() && !self.listed.iter().any(|(_, need)| locks.meets(*need))
+    }
+
     #[inline]
     pub(super) fn is_crowded(&self) -> bool {
         !self.groups.is_empty()
@@ -85,10 +90,11 @@ impl Ready {
     /// The thread must have been [described](Self::describe).
     #[inline(always)]
     pub(super) fn insert(&mut self, thread: ThreadId) {
-        debug_assert!(!self.listed.contains(&thread), "invariant 2: a thread is ready once");
+        let is_listed = || self.listed.iter().any(|(other, _)| *other == thread);
+        debug_assert!(!is_listed(), "invariant 2: a thread is ready once");
         if self.listed.len() < LISTED {
             self.places[thread.0 as usize] = self.listed.len() as u32;
-            self.listed.push(thread);
+            self.listed.push((thread, Need::of(self.candidate(thread).op)));
         } else {
             self.insert_in_group(thread);
         }
@@ -98,7 +104,7 @@ impl Ready {
         let candidate = &self.candidates[thread.0 as usize];
         let key = group_key(candidate);
         let group = *self.group_of_class.entry(key).or_insert_with(|| {
-            self.groups.push(Group { key, op: candidate.op, members: Vec::new() });
+            self.groups.push(Group { key, need: Need::of(candidate.op), members: Vec::new() });
             self.groups.len() - 1
         });
         let members = &mut self.groups[group].members;
@@ -109,8 +115,10 @@ impl Ready {
     #[inline(always)]
     pub(super) fn remove(&mut self, thread: ThreadId) {
         let place = self.places[thread.0 as usize];
-        if self.listed.get(place as usize) == Some(&thread) {
-            take_out(&mut self.listed, place, &mut self.places);
+        if self.listed.get(place as usize).is_some_and(|(listed, _)| *listed == thread) {
+            let (last, _) = self.listed[self.listed.len() - 1];
+            self.places[last.0 as usize] = place;
+            self.listed.swap_remove(place as usize);
         } else {
             self.remove_from_group(thread, place);
         }
@@ -119,8 +127,11 @@ impl Ready {
     fn remove_from_group(&mut self, thread: ThreadId, place: u32) {
         let key = group_key(self.candidate(thread));
         let group = self.group_of_class[&key];
-        take_out(&mut self.groups[group].members, place, &mut self.places);
-        if self.groups[group].members.is_empty() {
+        let members = &mut self.groups[group].members;
+        members.swap_remove(place as usize);
+        if let Some(moved) = members.get(place as usize) {
+            self.places[moved.0 as usize] = place;
+        } else if members.is_empty() {
             self.groups.swap_remove(group);
             self.group_of_class.remove(&key);
             if let Some(moved) = self.groups.get(group) {
@@ -132,8 +143,8 @@ impl Ready {
     /// Adds those that can run to `out`: all of them, or a sample that starts at `offset`.
     #[inline(always)]
     pub(super) fn gather(&self, locks: &Locks, offset: Option<usize>, out: &mut Vec<ThreadId>) {
-        for thread in &self.listed {
-            if locks.allows(self.candidate(*thread).op) {
+        for (thread, need) in &self.listed {
+            if locks.meets(*need) {
                 out.push(*thread);
             }
         }
@@ -143,7 +154,7 @@ impl Ready {
     }
 
     fn gather_groups(&self, locks: &Locks, offset: Option<usize>, out: &mut Vec<ThreadId>) {
-        let is_free = |group: &&Group| locks.allows(group.op);
+        let is_free = |group: &&Group| locks.meets(group.need);
         let Some(offset) = offset else {
             return out.extend(self.groups.iter().filter(is_free).flat_map(|group| &group.members));
         };
@@ -154,11 +165,4 @@ impl Ready {
             out.push(members[(member % members.len() as u32) as usize]);
         }
     }
-}
-
-/// The last of `threads` moves into the gap.
-#[inline(always)]
-fn take_out(threads: &mut Vec<ThreadId>, place: u32, places: &mut [u32]) {
-    places[threads[threads.len() - 1].0 as usize] = place;
-    threads.swap_remove(place as usize);
 }

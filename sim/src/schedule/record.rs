@@ -99,10 +99,11 @@ impl State {
             remarks: take(&mut self.remarks),
         };
         let recording = &mut self.recording;
-        let mut trace = Trace::default();
-        // A thread that was given up on may yet look up its name.
-        trace.threads.clone_from(&recording.trace.threads);
-        trace.events = take(&mut recording.trace.events);
+        let trace = take(&mut recording.trace);
+        if !self.is_sealed {
+            // A thread that was given up on may yet look up its name.
+            recording.trace.threads.clone_from(&trace.threads);
+        }
         let story = Story {
             trace,
             ending,

@@ -237,9 +237,6 @@ impl Scheduler {
         op: Op,
     ) -> Locked<'a> {
         self.check_unwind(&mut state);
-        if state.goes_on_alone(me, op, self.now()) {
-            return state;
-        }
         let next = state.give_way(me, Some(op), self.now());
         self.follow(state, me, next)
     }
@@ -300,14 +297,18 @@ impl Scheduler {
 
     /// If coroutines share a panic count, one that waited while it unwound would make all the
     /// others seem to be panicking.
-    #[inline]
+    #[inline(always)]
     fn check_unwind(&self, state: &mut State) {
-        if self.setting.engine == Engine::SharedLocals && panicking() {
+        #[cold]
+        fn refuse(state: &mut State) {
             state.fail(Mishap::Uncontrolled {
                 what: "waited in a destructor while its thread unwound".into(),
                 advice: "Coroutines share a count of panics here. Use `Mode::Threads`.".into(),
                 stack: Stack::here(),
             });
+        }
+        if self.setting.engine == Engine::SharedLocals && panicking() {
+            refuse(state);
         }
     }
 
@@ -341,16 +342,15 @@ impl Scheduler {
     }
 
     /// Does what was decided, and returns when the caller has the turn again.
-    #[inline]
-    pub(super) fn follow<'a>(
-        &'a self,
-        mut state: Locked<'a>,
-        me: ThreadId,
-        next: Next,
-    ) -> Locked<'a> {
-        if matches!(next, Next::Run(thread) if thread == me) {
-            return state;
+    #[inline(always)]
+    pub(super) fn follow<'a>(&'a self, state: Locked<'a>, me: ThreadId, next: Next) -> Locked<'a> {
+        match next {
+            Next::Run(thread) if thread == me => state,
+            _ => self.leave_turn(state, me, next),
         }
+    }
+
+    fn leave_turn<'a>(&'a self, mut state: Locked<'a>, me: ThreadId, next: Next) -> Locked<'a> {
         let since = self.now();
         match state.thread(me).gate.clone() {
             Some(gate) => {

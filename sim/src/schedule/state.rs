@@ -10,7 +10,7 @@ use super::unused_runtimes::UnusedRuntimes;
 use super::{Ending, Hold, MAIN, Mishap, Plan, Recording, Remark, Setting, Signs};
 use crate::search::Op;
 use crate::search::class::Trail;
-use crate::search::random::{Random, Stream};
+use crate::search::random::ScenarioRandom;
 use crate::threads::{Gate, Stack, ThreadMemory};
 use reloop::platform::{ThreadBody, Wait};
 use reloop_model::{Access, Kind, Site, ThreadId, ThreadInfo};
@@ -200,14 +200,15 @@ pub(crate) struct State {
     pub(super) body_ended_at: Option<u64>,
     pub(crate) signs: Signs,
     pub(super) remarks: Vec<Remark>,
-    pub(crate) user_random: Random,
+    /// Made on first use.
+    pub(crate) user_random: Option<Box<ScenarioRandom>>,
     /// How often each thread has asked the system for so many random bytes.
     pub(crate) system_requests: FxHashMap<(Option<ThreadId>, usize), u64>,
     pub(super) is_sealed: bool,
 }
 
 /// Room in a sealed heap costs nothing until it is used, and growing would mean copying.
-pub(super) fn room_for_threads(setting: &Setting) -> usize {
+pub(crate) fn room_for_threads(setting: &Setting) -> usize {
     if setting.is_sealed { 128 } else { 8 }
 }
 
@@ -241,7 +242,7 @@ impl State {
             body_ended_at: None,
             signs: Signs { has_no_native_form: setting.config.date.is_some(), ..Signs::default() },
             remarks: Vec::new(),
-            user_random: Random::new(plan.seed, Stream::User),
+            user_random: None,
             system_requests: FxHashMap::default(),
             is_sealed: setting.is_sealed,
         }

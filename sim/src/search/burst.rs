@@ -7,6 +7,7 @@ use super::portfolio::Portfolio;
 use super::script::{Move, Script};
 use super::{Step, Strategy, View};
 use reloop::platform::Odds;
+use reloop_model::ThreadId;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
@@ -50,7 +51,7 @@ impl Burst {
 }
 
 impl Strategy for Burst {
-    fn pick(&mut self, view: &View) -> usize {
+    fn pick(&mut self, view: &View) -> ThreadId {
         let threads = || view.candidates.iter().filter(|it| it.thread != super::CLOCK);
         self.trigger.take_if(|trigger| match *trigger {
             Trigger::Place(place) => threads().any(|it| it.op.place() == place),

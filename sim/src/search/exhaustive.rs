@@ -3,6 +3,7 @@
 use super::random::mix;
 use super::{CLOCK, Strategy, View};
 use reloop::platform::Odds;
+use reloop_model::ThreadId;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -115,7 +116,7 @@ impl Explorer {
 }
 
 impl Strategy for Explorer {
-    fn pick(&mut self, view: &View) -> usize {
+    fn pick(&mut self, view: &View) -> ThreadId {
         let calm = view.calm_pick();
         if view.body_has_ended {
             return calm;
@@ -123,19 +124,18 @@ impl Strategy for Explorer {
         let Some(history) = view.history else {
             // The body's own loop goes last, so that the reactor's other threads are idle by then
             // and multiply nothing. An idle thread can be as late as one that has not started.
-            let youngest = (0..view.candidates.len()).max_by_key(|i| view.candidates[*i].thread);
+            let youngest = view.candidates.threads.iter().copied().max();
             return youngest.filter(|_| !view.would_preempt()).unwrap_or(calm);
         };
         let running = if view.would_preempt() { view.point.thread.0 } else { 0 };
         let state = mix(history, running.into());
         // Going on with a thread that yields costs too, or a spin loop would have no end.
-        let costs = |index: usize| {
-            let is_running = view.can_continue && index == 0;
-            let is_stall = view.candidates[index].thread == CLOCK;
-            index != calm && (view.would_preempt() || is_running || is_stall)
+        let costs = |thread: ThreadId| {
+            let is_running = view.can_continue && thread == view.point.thread;
+            thread != calm && (view.would_preempt() || is_running || thread == CLOCK)
         };
-        let others =
-            (0..view.candidates.len()).filter(|&i| i != calm && (self.can_spend() || !costs(i)));
+        let others = view.candidates.threads.iter().copied();
+        let others = others.filter(|&it| it != calm && (self.can_spend() || !costs(it)));
         let options: Vec<_> = [calm].into_iter().chain(others).collect();
         let pick = options[self.fork(options.len() as u64, Some(state)) as usize];
         self.spent += usize::from(costs(pick));

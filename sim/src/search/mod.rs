@@ -8,6 +8,7 @@ pub(crate) mod class;
 mod conflicts;
 pub(crate) mod exhaustive;
 pub(crate) mod history;
+mod leaning;
 pub(crate) mod nearby;
 pub(crate) mod order;
 pub(crate) mod portfolio;
@@ -23,7 +24,6 @@ use reloop::platform::Odds;
 use reloop_model::{Access, ThreadId};
 use serde::{Deserialize, Serialize};
 use std::hint::select_unpredictable;
-use std::ops::Index;
 use std::panic::Location;
 
 /// Stands for the clock among the candidates. Picking it is a stall.
@@ -100,23 +100,26 @@ pub(crate) struct Candidates<'a> {
 }
 
 impl<'a> Candidates<'a> {
-    #[inline]
-    fn len(self) -> usize {
-        self.threads.len()
+    #[inline(always)]
+    fn of(self, thread: ThreadId) -> &'a Candidate {
+        &self.by_thread[thread.0 as usize]
     }
 
     #[inline]
     fn iter(self) -> impl Iterator<Item = &'a Candidate> {
-        self.threads.iter().map(move |thread| &self.by_thread[thread.0 as usize])
+        self.threads.iter().map(move |thread| self.of(*thread))
     }
-}
 
-impl Index<usize> for Candidates<'_> {
-    type Output = Candidate;
-
+    /// The one with the highest priority. The last wins a tie.
     #[inline(always)]
-    fn index(&self, index: usize) -> &Candidate {
-        &self.by_thread[self.threads[index].0 as usize]
+    fn highest(self, mut priority: impl FnMut(&Candidate) -> u64) -> ThreadId {
+        // The hottest loop of most runs. `max_by_key` would keep `priority` out of line, and branch.
+        let mut best = (0, CLOCK);
+        for &thread in self.threads {
+            let priority = priority(self.of(thread));
+            best = select_unpredictable(priority >= best.0, (priority, thread), best);
+        }
+        best.1
     }
 }
 
@@ -174,9 +177,16 @@ pub(crate) struct View<'a> {
 const LONGEST_STREAK: u32 = 1_000;
 
 impl View<'_> {
-    /// What the running thread does next, if it can go on.
-    pub(crate) fn next_access(&self) -> Option<Access> {
-        self.can_continue.then(|| self.candidates[0].op.access)
+    /// The thread that was running, if it can go on.
+    #[inline(always)]
+    pub(crate) fn running(&self) -> Option<&Candidate> {
+        self.can_continue.then(|| self.candidates.of(self.point.thread))
+    }
+
+    /// What that thread does next.
+    #[inline(always)]
+    fn next_access(&self) -> Option<Access> {
+        self.running().map(|running| running.op.access)
     }
 
     /// Whether leaving the running thread now is a forced switch.
@@ -185,37 +195,21 @@ impl View<'_> {
             && self.streak < LONGEST_STREAK
     }
 
-    /// Which of the `eligible` candidates has the highest priority. The last wins a tie.
-    #[inline(always)]
-    fn highest<P: Ord + Copy + Default>(
-        &self,
-        eligible: &[usize],
-        mut priority: impl FnMut(&Candidate) -> P,
-    ) -> usize {
-        // The hottest loop of most runs. `max_by_key` would keep `priority` out of line, and branch.
-        let mut best = (P::default(), 0);
-        for &index in eligible {
-            let priority = priority(&self.candidates[index]);
-            best = select_unpredictable(priority >= best.0, (priority, index), best);
-        }
-        best.1
-    }
-
     /// What happens when nothing is forced: the running thread goes on, or else the one that has
     /// waited longest runs.
-    pub(crate) fn calm_pick(&self) -> usize {
+    pub(crate) fn calm_pick(&self) -> ThreadId {
         if self.would_preempt() {
-            return 0;
+            return self.point.thread;
         }
-        let others = self.candidates.iter().enumerate().skip(self.can_continue.into());
-        let threads = others.filter(|(_, candidate)| candidate.thread != CLOCK);
-        threads.min_by_key(|(_, c)| (c.since, c.thread)).map_or(0, |(index, _)| index)
+        let others = self.candidates.iter().skip(self.can_continue.into());
+        let oldest = others.filter(|it| it.thread != CLOCK).min_by_key(|it| (it.since, it.thread));
+        oldest.map_or(self.candidates.threads[0], |it| it.thread)
     }
 }
 
 pub(crate) trait Strategy: Send {
-    /// The index of the candidate to run.
-    fn pick(&mut self, view: &View) -> usize;
+    /// The candidate to run.
+    fn pick(&mut self, view: &View) -> ThreadId;
     /// The value of the `nth` choice with this label.
     fn choose(&mut self, label: &'static str, nth: u32, odds: Odds) -> u64;
 

@@ -63,16 +63,15 @@ impl Order {
 }
 
 impl Strategy for Order {
-    fn pick(&mut self, view: &View) -> usize {
+    fn pick(&mut self, view: &View) -> ThreadId {
         // Keeping a thread from even starting would fill the schedule with moves that do nothing.
-        let (calm, left_out) =
-            (view.calm_pick(), |it: &Candidate| !self.stretches.contains_key(&it.thread));
-        if view.candidates[calm].op.access == Access::Start && left_out(&view.candidates[calm]) {
+        let calm = view.calm_pick();
+        let is_left_out = !self.stretches.contains_key(&calm);
+        if is_left_out && view.candidates.of(calm).op.access == Access::Start {
             return calm;
         }
-        let places = view.candidates.iter().enumerate();
-        let places = places.filter_map(|(index, candidate)| Some((self.place(candidate)?, index)));
-        places.min().map_or(calm, |(_, index)| index)
+        let places = view.candidates.iter().filter_map(|it| Some((self.place(it)?, it.thread)));
+        places.min().map_or(calm, |(_, thread)| thread)
     }
 
     fn choose(&mut self, label: &'static str, nth: u32, odds: Odds) -> u64 {

@@ -6,10 +6,10 @@
 use super::class::Grain;
 use super::conflicts::Conflicts;
 use super::profile::{Focus, Profile};
-use super::random::{Random, Stream, mix, mix_text};
-use super::ranks::Ranks;
+use super::random::{Random, Stream, mix, mix_text, scramble};
+use super::ranks::{Ranks, WITHIN_CLASS};
 use super::recipe::{Method, Recipe, needs_foci};
-use super::{CLOCK, Candidate, IS_PLAIN_RANDOM, Strategy, View};
+use super::{CLOCK, Candidates, IS_PLAIN_RANDOM, Strategy, View};
 use reloop::platform::Odds;
 use reloop_model::{Access, ThreadId};
 use rustc_hash::FxHashMap;
@@ -35,7 +35,7 @@ pub(crate) struct Portfolio {
     target: Option<(ThreadId, u64)>,
     conflicts: Option<Conflicts>,
     demoted: FxHashMap<ThreadId, u64>,
-    eligible: Vec<usize>,
+    starting: Vec<ThreadId>,
 }
 
 impl Portfolio {
@@ -47,7 +47,7 @@ impl Portfolio {
         let aim = focus.as_ref().filter(|_| matches!(recipe.method, Method::Aimed));
         let conflicts = match recipe.method {
             Method::Conflicts(leaning) => {
-                Some(Conflicts::new(*leaning, profile.cloned(), &mut random))
+                Some(Conflicts::new(leaning, profile.cloned(), &mut random))
             }
             _ => None,
         };
@@ -64,7 +64,7 @@ impl Portfolio {
             ranks: Ranks::default(),
             conflicts,
             demoted: FxHashMap::default(),
-            eligible: Vec::new(),
+            starting: Vec::with_capacity(16),
         }
     }
 
@@ -87,97 +87,97 @@ impl Portfolio {
         false
     }
 
-    fn narrow(&mut self, view: &View) {
-        let all = 0..view.candidates.len();
-        self.eligible.clear();
-        if self.recipe.eager_posts && view.next_access() == Some(Access::Post) {
-            return self.eligible.push(0);
-        }
-        if self.recipe.eager_starts {
-            let starts = |index: &usize| view.candidates[*index].op.access == Access::Start;
-            self.eligible.extend(all.clone().filter(starts));
-        }
-        if self.eligible.is_empty() {
-            let leaves = match (view.next_access(), self.recipe.method) {
-                // A thread that yields to Linux often goes straight on.
-                (Some(Access::Yield), _) if view.candidates[0].op.is_foreign => {
-                    self.random.chance(0.5)
-                }
-                (Some(Access::Yield), _) => true,
-                (Some(_), Method::ClassWalk { leave }) => self.random.chance(leave),
-                _ => false,
-            };
-            self.eligible.extend(all.skip(leaves.into()));
+    /// Whether the running thread is left out of this decision.
+    fn leaves(&mut self, view: &View) -> bool {
+        let Some(running) = view.running() else { return false };
+        match (running.op.access, self.recipe.method) {
+            // A thread that yields to Linux often goes straight on.
+            (Access::Yield, _) if running.op.is_foreign => self.random.chance(0.5),
+            (Access::Yield, _) => true,
+            (_, Method::ClassWalk { leave }) => self.random.chance(leave),
+            _ => false,
         }
     }
 
-    fn follow_method(&mut self, view: &View) -> usize {
-        let Self { random, ranks, conflicts, demoted, eligible, focus, target, .. } = self;
-        let (salt, fresh) = (self.salt, mix(self.salt, self.decisions));
-        let step = |c: &Candidate| mix(c.since, c.thread.0.into());
-        // The clock has no lasting identity: each deadline is a new chance to stall.
-        let identity = |c: &Candidate| if c.thread == CLOCK { step(c) } else { c.thread.0.into() };
-        let mut by_class = |holds, random: &mut Random, salt| {
-            view.highest(eligible, |c| {
-                let rank = ranks.of(c, holds, random);
-                let rank = Option::map_or(salt, rank, |salt| mix(salt, rank));
-                match *target {
-                    Some((thread, stop)) if thread == c.thread => {
-                        if c.position < stop {
-                            u128::MAX
-                        } else {
-                            0
-                        }
-                    }
-                    _ => u128::from(rank) << 64 | u128::from(mix(fresh, step(c))),
-                }
-            })
+    fn follow_method(&mut self, view: &View) -> ThreadId {
+        self.starting.clear();
+        if self.recipe.eager_starts {
+            let starting = view.candidates.iter().filter(|it| it.op.access == Access::Start);
+            self.starting.extend(starting.map(|it| it.thread));
+        }
+        let threads = match self.starting.is_empty() {
+            true => &view.candidates.threads[self.leaves(view).into()..],
+            false => &self.starting[..],
         };
+        if let [only] = threads {
+            return *only;
+        }
+        let (eligible, random) = (Candidates { threads, ..view.candidates }, &mut self.random);
         let Recipe { method, stay, demotions, .. } = self.recipe;
         match method {
             Method::Walk => {
-                let stays = view.can_continue && eligible[0] == 0 && random.chance(stay);
-                if stays { 0 } else { random.one_of(eligible) }
+                let may_stay = view.can_continue && threads[0] == view.point.thread;
+                if may_stay && random.chance(stay) { threads[0] } else { random.one_of(threads) }
             }
             Method::Surw => {
-                let Some(focus) = focus else { return random.one_of(eligible) };
-                let is_in_focus = |index: &usize| focus.includes(&view.candidates[*index]);
-                let other = random.weighted(eligible, |index| usize::from(!is_in_focus(index)));
-                let steps_left = |index: &usize| focus.steps_left(&view.candidates[*index]);
-                other.or_else(|| random.weighted(eligible, steps_left)).map_or(0, |index| *index)
+                let Some(focus) = &self.focus else { return random.one_of(threads) };
+                let is_other =
+                    |thread: &ThreadId| usize::from(!focus.includes(eligible.of(*thread)));
+                let steps_left = |thread: &ThreadId| focus.steps_left(eligible.of(*thread));
+                let other = random.weighted(threads, is_other);
+                *other.or_else(|| random.weighted(threads, steps_left)).unwrap_or(&threads[0])
             }
             Method::Pct => {
                 if view.can_continue && random.chance(demotions) {
-                    demoted.insert(view.candidates[0].thread, u64::MAX / 2 - self.decisions);
+                    self.demoted.insert(view.point.thread, u64::MAX / 2 - self.decisions);
                 }
-                view.highest(eligible, |c| {
-                    demoted.get(&c.thread).copied().unwrap_or(mix(salt, identity(c)) | 1 << 63)
+                eligible.highest(|it| {
+                    // The clock has no lasting identity: each deadline is a new chance to stall.
+                    let identity = if it.thread == CLOCK { !it.since } else { it.thread.0.into() };
+                    let demoted = self.demoted.get(&it.thread).copied();
+                    demoted.unwrap_or(mix(self.salt, identity) | 1 << 63)
                 })
             }
             Method::Conflicts(_) => {
-                conflicts.as_mut().map_or(0, |it| it.pick(view, eligible, random))
+                let Some(conflicts) = &mut self.conflicts else { return threads[0] };
+                conflicts.pick(view.candidates, eligible, random)
             }
-            Method::ClassWalk { .. } => by_class(None, random, Some(fresh)),
-            Method::ClassPos | Method::Aimed => by_class(None, random, None),
-            Method::ClassPct(holds) => by_class(Some(holds), random, None),
+            Method::ClassWalk { .. } => {
+                let fresh = random.next();
+                eligible.highest(|it| {
+                    rank_then_thread(scramble(fresh ^ self.ranks.of(it, None, random)), random)
+                })
+            }
+            Method::ClassPos | Method::Aimed => eligible.highest(|it| match self.target {
+                Some((thread, stop)) if thread == it.thread && it.position < stop => u64::MAX,
+                Some((thread, _)) if thread == it.thread => 0,
+                _ => rank_then_thread(self.ranks.of(it, None, random), random),
+            }),
+            Method::ClassPct(holds) => eligible
+                .highest(|it| rank_then_thread(self.ranks.of(it, Some(holds), random), random)),
         }
     }
 }
 
+/// A priority that goes by the high bits of `rank`, and within a class by chance.
+#[inline(always)]
+fn rank_then_thread(rank: u64, random: &mut Random) -> u64 {
+    rank & !WITHIN_CLASS | random.next() & WITHIN_CLASS
+}
+
 impl Strategy for Portfolio {
-    fn pick(&mut self, view: &View) -> usize {
+    fn pick(&mut self, view: &View) -> ThreadId {
         self.decisions += 1;
         if IS_PLAIN_RANDOM || self.is_fair_now(view) {
-            return self.random.below(view.candidates.len());
+            return self.random.one_of(view.candidates.threads);
         }
         if view.next_access() == Some(Access::Post) {
             self.ranks.renew_holds();
+            if self.recipe.eager_posts {
+                return view.point.thread;
+            }
         }
-        self.narrow(view);
-        match self.eligible[..] {
-            [only] => only,
-            _ => self.follow_method(view),
-        }
+        self.follow_method(view)
     }
 
     fn choose(&mut self, label: &'static str, _: u32, odds: Odds) -> u64 {

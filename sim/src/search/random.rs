@@ -1,71 +1,77 @@
 //! The seed's random streams. They are separate, so that drawing from one never shifts another.
 
 use rand_chacha::ChaCha8Rng;
-use rand_chacha::rand_core::{Rng, SeedableRng};
+use rand_xoshiro::SplitMix64;
+use rand_xoshiro::rand_core::{Rng, SeedableRng};
+
+/// The numbers that the scenario itself draws. A stored schedule counts on them, so a seed must give
+/// the same ones in every release.
+pub(crate) struct ScenarioRandom(ChaCha8Rng);
+
+impl ScenarioRandom {
+    fn new(seed: u64, stream: u64) -> Self {
+        let mut generator = ChaCha8Rng::seed_from_u64(seed);
+        generator.set_stream(stream);
+        Self(generator)
+    }
+
+    /// Behind Reloop's own functions.
+    pub(crate) fn of_user(seed: u64) -> Self {
+        Self::new(seed, 2)
+    }
+
+    /// For one request to the system's generator.
+    pub(crate) fn of_system(seed: u64, request: u64) -> Self {
+        Self::new(seed, request | 1 << 63)
+    }
+
+    pub(crate) fn next(&mut self) -> u64 {
+        self.0.next_u64()
+    }
+
+    pub(crate) fn fill(&mut self, buffer: &mut [u8]) {
+        self.0.fill_bytes(buffer);
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Stream {
     Schedule,
     Choices,
-    User,
     Nearby,
-    /// One for each request to the system's generator.
-    System(u64),
 }
 
-pub(crate) struct Random {
-    seed: u64,
-    stream: u64,
-    /// Made on first use, since most runs leave most streams alone.
-    generator: Option<Box<ChaCha8Rng>>,
-}
+/// The numbers that the search draws, several for each decision.
+pub(crate) struct Random(SplitMix64);
 
 impl Random {
     pub(crate) fn new(seed: u64, stream: Stream) -> Self {
-        let stream = match stream {
-            Stream::Schedule => 0,
-            Stream::Choices => 1,
-            Stream::User => 2,
-            Stream::Nearby => 3,
-            Stream::System(request) => request | 1 << 63,
-        };
-        Self { seed, stream, generator: None }
+        Self(SplitMix64::seed_from_u64(mix(seed, stream as u64)))
     }
 
     #[inline(always)]
-    fn generator(&mut self) -> &mut ChaCha8Rng {
-        #[cold]
-        fn start(seed: u64, stream: u64) -> Box<ChaCha8Rng> {
-            let mut generator = Box::new(ChaCha8Rng::seed_from_u64(seed));
-            generator.set_stream(stream);
-            generator
-        }
-        self.generator.get_or_insert_with(|| start(self.seed, self.stream))
-    }
-
     pub(crate) fn next(&mut self) -> u64 {
-        self.generator().next_u64()
-    }
-
-    pub(crate) fn fill(&mut self, buffer: &mut [u8]) {
-        self.generator().fill_bytes(buffer);
+        self.0.next_u64()
     }
 
     /// In `0..bound`, which must fit 32 bits.
     #[inline]
     pub(crate) fn below(&mut self, bound: usize) -> usize {
-        ((u64::from(self.generator().next_u32()) * bound as u64) >> 32) as usize
+        (((self.next() >> 32) * bound as u64) >> 32) as usize
     }
 
     #[inline]
     pub(crate) fn chance(&mut self, probability: f64) -> bool {
-        f64::from(self.generator().next_u32()) < probability * 4_294_967_296.0
+        f64::from((self.next() >> 32) as u32) < probability * 4_294_967_296.0
     }
 
-    /// Above 0, and at most 1.
-    #[inline]
-    pub(crate) fn fraction(&mut self) -> f32 {
-        (self.generator().next_u32() as f32 + 1.0) / 4_294_967_296.0
+    /// Above 0, and nearly exponentially distributed, in no particular unit. A float's bits are
+    /// close to its logarithm, which would take libm longer than the rest of a decision.
+    #[inline(always)]
+    pub(super) fn waiting_time(&mut self) -> f32 {
+        const WHOLE: f32 = 4_294_967_296.0;
+        let part = (self.next() >> 32) as u32 as f32 + 1.0;
+        (WHOLE.to_bits() - part.to_bits() + 1) as f32
     }
 
     pub(crate) fn one_of<T: Copy>(&mut self, options: &[T]) -> T {
@@ -78,11 +84,15 @@ impl Random {
         options: &'a [T],
         weight: impl Fn(&T) -> usize,
     ) -> Option<&'a T> {
-        let (lot, mut sum) = (self.below(options.iter().map(&weight).sum()), 0);
-        options.iter().find(|option| {
-            sum += weight(option);
-            sum > lot
-        })
+        let (mut chosen, mut sum) = (None, 0);
+        for option in options {
+            let weight = weight(option);
+            sum += weight;
+            if self.below(sum) < weight {
+                chosen = Some(option);
+            }
+        }
+        chosen
     }
 }
 

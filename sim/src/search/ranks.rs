@@ -7,6 +7,8 @@ use rustc_hash::FxHashMap;
 
 /// Ranks below this are for classes that are held back.
 const HELD: u64 = 1 << 63;
+/// These bits of a rank do not count, so that a priority can use them for the threads of one class.
+pub(super) const WITHIN_CLASS: u64 = (1 << 20) - 1;
 
 /// When a thread's next class is held back, instead of keeping the rank of its last.
 #[derive(Clone, Copy, Debug)]
@@ -39,16 +41,21 @@ pub(super) struct Ranks {
 
 impl Ranks {
     /// With no `holds`, each class draws a rank of its own.
-    #[inline]
+    #[inline(always)]
     pub(super) fn of(&mut self, it: &Candidate, holds: Option<Holds>, random: &mut Random) -> u64 {
+        match self.by_thread.get(it.thread.0 as usize) {
+            Some(Some((last, rank))) if *last == it.class => *rank,
+            _ => self.of_next_class(it, holds, random),
+        }
+    }
+
+    fn of_next_class(&mut self, it: &Candidate, holds: Option<Holds>, random: &mut Random) -> u64 {
         let (thread, class) = (it.thread.0 as usize, it.class);
         if self.by_thread.len() <= thread {
-            self.by_thread.resize(thread + 1, None);
+            self.by_thread.resize((thread + 1).next_power_of_two().max(16), None);
         }
-        let last = match self.by_thread[thread] {
-            Some((last, rank)) if last == class => return rank,
-            last => last.filter(|_| goes_on_with_its_work(it)).map(|(last, _)| last),
-        };
+        let last = self.by_thread[thread].filter(|_| goes_on_with_its_work(it));
+        let last = last.map(|(last, _)| last);
         let rank = self.by_class.get(&class).map(|standing| standing.rank).unwrap_or_else(|| {
             let heir = holds.zip(last).and_then(|(holds, last)| self.succeed(last, holds, random));
             let (rank, age) = heir.unwrap_or_else(|| (random.next() | HELD, 0));
@@ -68,7 +75,7 @@ impl Ranks {
         let chance = holds.rate * holds.reach / (holds.reach + f64::from(last.age));
         if self.recent_holds < holds.most && random.chance(chance) {
             (self.holds, self.recent_holds) = (self.holds + 1, self.recent_holds + 1);
-            return Some((HELD - self.holds, 0));
+            return Some((HELD - self.holds * (WITHIN_CLASS + 1), 0));
         }
         Some((last.rank, last.age + 1))
     }

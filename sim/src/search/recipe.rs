@@ -1,7 +1,7 @@
 //! Which strategy a seed stands for, and its settings.
 
 use super::class::Grain;
-use super::conflicts::{BRAIDS, Leaning, STRETCHES, WINDOWS};
+use super::leaning::{BRAIDS, Leaning, STRETCHES, WINDOWS};
 use super::profile::Profile;
 use super::random::Random;
 use super::ranks::Holds;

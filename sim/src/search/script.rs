@@ -63,10 +63,10 @@ impl Script {
 }
 
 impl Strategy for Script {
-    fn pick(&mut self, view: &View) -> usize {
+    fn pick(&mut self, view: &View) -> ThreadId {
         while let Some(thread) = self.runs.get_mut(&view.point).and_then(Vec::pop) {
-            if let Some(index) = view.candidates.iter().position(|c| c.thread == thread) {
-                return index;
+            if view.candidates.threads.contains(&thread) {
+                return thread;
             }
         }
         view.calm_pick()

@@ -13,14 +13,17 @@
 
 #![expect(unsafe_code, reason = "sets the thread pointer, and resets glibc's thread-locals")]
 
+use super::Lock;
 use libc::{c_int, c_void};
 use std::arch::asm;
+use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::{io, mem, ptr, slice};
 
 /// Beyond the program's thread-locals: room for glibc's record, its reserve and the donor's stack.
 const ROOM: usize = 96 << 10;
+const BLOCKS_AT_ONCE: usize = 16;
 /// glibc's record is larger than this in every version, and has the thread's id within it.
 const RECORD_START: usize = 1_024;
 
@@ -135,19 +138,42 @@ extern "C" fn donate(will: *mut c_void) -> *mut c_void {
     ptr::null_mut()
 }
 
+/// Blocks are mapped side by side, so that a rewind can ask about many in one call.
+pub(super) struct Blocks {
+    unused: Range<usize>,
+}
+
+impl Blocks {
+    pub(super) const fn new() -> Self {
+        Self { unused: 0..0 }
+    }
+
+    fn take(&mut self) -> io::Result<*mut c_void> {
+        if self.unused.is_empty() {
+            let size = BLOCKS_AT_ONCE * block_size();
+            let access = libc::PROT_READ | libc::PROT_WRITE;
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+            // SAFETY: it replaces no mapping.
+            let start = unsafe { libc::mmap(ptr::null_mut(), size, access, flags, -1, 0) };
+            if start == libc::MAP_FAILED {
+                return Err(io::Error::last_os_error());
+            }
+            self.unused = start as usize..start as usize + size;
+        }
+        let block = self.unused.start;
+        self.unused.start += block_size();
+        Ok(block as *mut c_void)
+    }
+}
+
 impl Locals {
-    pub(super) fn new() -> io::Result<Self> {
+    pub(super) fn new(blocks: &Lock<Blocks>) -> io::Result<Self> {
         MODULES.get_or_init(own_modules);
         let will = Will { pointer: 0.into(), id: 0.into(), is_alive: 1.into() };
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        let block = blocks.lock().take()?;
         // SAFETY: the block is new and stays mapped (invariant 1), and we wait below for the end
         // of the thread that is lent the will.
         let error = unsafe {
-            let block = libc::mmap(ptr::null_mut(), block_size(), access, flags, -1, 0);
-            if block == libc::MAP_FAILED {
-                return Err(io::Error::last_os_error());
-            }
             let (mut attributes, mut donor) = (mem::zeroed(), 0);
             libc::pthread_attr_init(&mut attributes);
             libc::pthread_attr_setstack(&mut attributes, block, block_size());

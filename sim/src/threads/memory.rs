@@ -34,7 +34,9 @@ impl Spares {
 
     fn add(&mut self, memory: ThreadMemory) {
         let number = memory.number;
-        self.by_number.resize_with(self.by_number.len().max(number + 1), || None);
+        if self.by_number.len() <= number {
+            self.by_number.resize_with(number + 1, || None);
+        }
         self.by_number[number] = Some(memory);
         self.numbers.push(Reverse(number));
     }
@@ -121,13 +123,16 @@ impl ThreadMemory {
 /// The kernel's spare threads, as a sealed process prepares them.
 #[cfg(kernel)]
 pub(crate) mod spares {
-    use super::{Engine, Locals, MADE, Range, Relaxed, Spares, ThreadMemory, io, spare_list};
+    use super::{Engine, Locals, Lock, MADE, Range, Relaxed, Spares, ThreadMemory, io, spare_list};
+    use crate::threads::locals::Blocks;
+
+    static BLOCKS: Lock<Blocks> = Lock::new(Blocks::new());
 
     pub(super) fn new_locals() -> io::Result<Locals> {
         if !Locals::can_be_lent() {
             return Err(io::Error::other("programs may not set the thread pointer here"));
         }
-        Locals::new()
+        Locals::new(&BLOCKS)
     }
 
     /// How many have been made since [`forget`].
@@ -137,6 +142,7 @@ pub(crate) mod spares {
 
     pub(crate) fn forget() {
         std::mem::forget(std::mem::replace(&mut *spare_list(true), Spares::new()));
+        *BLOCKS.lock() = Blocks::new();
         MADE.store(0, Relaxed);
     }
 

@@ -77,6 +77,23 @@ fn a_failure_that_depends_on_addresses_replays() {
     assert_says(replay(test, &report), &["an unlucky address"]);
 }
 
+/// The scheduler finds such a task at the worker's next step. A run that is explained decides every
+/// step in full, and one in a sweep skips those at which a thread is alone.
+#[test]
+fn a_failure_repeats_after_a_worker_gives_tokio_a_task_on_an_idle_loop() {
+    let spawn_and_go_on = || {
+        tokio::spawn(async {});
+        (0..4).for_each(|_| reloop::thread::switch_point());
+    };
+    for seed in 0..16 {
+        let failure = sealed().seed_range(seed..seed + 1).try_run(move |reactor| async move {
+            reactor.context().execute_blocking(spawn_and_go_on).await.unwrap();
+            Err::<(), _>("as planned")
+        });
+        assert_eq!(failure.unwrap_err().cause().trim(), "the body returned an error: as planned");
+    }
+}
+
 #[test]
 fn memory_stays_flat() {
     let report = sealed().seeds(2_000).jobs(1).run_fn(|| {

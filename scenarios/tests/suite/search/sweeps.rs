@@ -31,17 +31,25 @@ fn a_pass_is_the_same_at_any_job_count() {
 
 #[test]
 fn a_failure_is_the_same_at_any_job_count() {
-    let [one, others @ ..] = JOBS.map(|jobs| {
-        let failure = simulated().named("tickets", "").jobs(jobs).try_run(async |reactor| {
+    let first_failure = |from: u64, jobs| {
+        let sim = simulated().named("tickets", "").seed_range(from..from + 1_000).jobs(jobs);
+        let failure = sim.try_run(async |reactor| {
             let is_rare = tickets(reactor).await?[0] == 3 && chance::choose("rarely", 8) == 7;
             assert!(!is_rare);
             Result::<()>::Ok(())
         });
         let failure = failure.unwrap_err();
-        (failure.seed(), failure.distinct_schedules(), failure.to_string())
-    });
-    assert!(one.0 > Some(7), "the jobs must have had seeds to race over: {}", one.2);
-    assert_eq!(others, [one.clone(), one]);
+        (failure.seed().unwrap(), failure.distinct_schedules(), failure.to_string())
+    };
+    // Each sweep starts after the last one's failure, so both early and late ones are compared.
+    let (mut from, mut most_passed) = (0, 0);
+    for _ in 0..4 {
+        let [one, others @ ..] = JOBS.map(|jobs| first_failure(from, jobs));
+        most_passed = most_passed.max(one.0 - from);
+        from = one.0 + 1;
+        assert_eq!(others, [one.clone(), one]);
+    }
+    assert!(most_passed > 7, "the jobs must have had seeds to race over");
 }
 
 #[test]
