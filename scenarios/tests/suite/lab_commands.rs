@@ -66,3 +66,20 @@ fn a_failure_exits_with_1_and_bad_usage_with_2() {
         assert_eq!(lab(arguments).0, 2, "{arguments:?}");
     }
 }
+
+/// A sweep skips decisions and trips to the driver where they can change nothing. A replay makes
+/// them all.
+#[test]
+fn each_scenario_takes_the_same_course_in_a_replay_as_in_a_sweep() {
+    let digests = |variable: &str, value: String| {
+        let mut lab = without_variables(Command::new(env!("CARGO_BIN_EXE_reloop-lab")));
+        let output = lab.args(["run", "--seeds", "1", "--json"]).env(variable, value).output();
+        let items: Vec<Value> = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+        Vec::from_iter(items.iter().map(|item| format!("{} {}", item["name"], item["digest"])))
+    };
+    for seed in 1..4 {
+        let swept = digests("RELOOP_SEEDS", format!("{seed}..{}", seed + 1));
+        assert!(swept.len() > 50, "{swept:?}");
+        assert_eq!(digests("RELOOP_SEED", seed.to_string()), swept);
+    }
+}
