@@ -51,6 +51,7 @@ pub(super) unsafe fn pass_on(world: &World, number: c_long, given: Arguments) ->
                 let ends = given.items(if name == "socketpair" { 3 } else { 0 }, 2);
                 ends.iter().for_each(|end| world.adopt_real(*end));
             }),
+            "wait4" if given.int(2) & libc::WNOHANG != 0 => world.poll_child(call),
             "kill" | "tkill" | "tgkill" => signal(world, name, number, given),
             _ if world.is_own_real_file(descriptor) => on_file(world, name, number, given),
             // A file that was opened before the run.

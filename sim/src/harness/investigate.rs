@@ -4,7 +4,7 @@ use super::run::Run;
 use super::{Test, shrink};
 use crate::Failure;
 use crate::failure::{Cause, FailureKind, Origin, hang, remarks};
-use crate::schedule::{Guide, Plan, Points};
+use crate::schedule::{Guide, Plan, Points, Remark, Topic};
 use crate::search::script::Cost;
 
 /// A run that failed, or did not repeat.
@@ -32,7 +32,9 @@ fn is_worth_repeating(run: &Run) -> bool {
 impl Test<'_> {
     pub(super) fn investigate(&self, finding: Finding) -> Failure {
         let Finding { plan, mut run, repeat, origin, distinct_schedules } = finding;
-        let plan = Plan { explain: true, wants_story: false, shows_output: false, ..plan };
+        let is_paced = run.course.signs.was_paced;
+        let plan =
+            Plan { is_paced, explain: true, wants_story: false, shows_output: false, ..plan };
         if !is_worth_repeating(&run) {
             return self.describe(&plan, run, origin);
         }
@@ -50,6 +52,8 @@ impl Test<'_> {
         }
 
         let (digest, before) = (explained.digest, Cost::of(&explained.course.moves));
+        let is_about_peer = |remark: &&Remark| remark.topic == Topic::OutsidePeer;
+        let about_peer = explained.course.remarks.iter().find(is_about_peer).cloned();
         let (plainest, mut smallest, is_spent) =
             shrink::shrink(self.job(), &plan, explained, self.options.shrink_limit);
         let told =
@@ -62,6 +66,8 @@ impl Test<'_> {
             smallest.verdict = told.verdict;
         }
         smallest.digest = digest;
+        smallest.course.remarks.retain(|remark| !is_about_peer(&remark));
+        smallest.course.remarks.extend(about_peer);
         let mut failure = self.describe(&plan, smallest, origin);
         failure.0.cost = Some((before, after));
         failure.0.distinct_schedules = distinct_schedules;

@@ -4,7 +4,7 @@ use super::Test;
 use super::run::Run;
 use super::venue::Job;
 use crate::failure::{Cause, FailureKind, stacks, timeline};
-use crate::schedule::Plan;
+use crate::schedule::{Plan, Remark, Topic};
 use std::time::Duration;
 
 /// How many more runs are made in the hope that two with their traces differ too.
@@ -14,13 +14,24 @@ impl Test<'_> {
     /// Runs `plan`, which gave `first`, again. The error is a run that differs from it.
     pub(super) fn repeat(&self, job: Job, plan: &Plan, first: &mut Run) -> Result<Run, Box<Run>> {
         let mut again = job.run(plan);
-        // A wait for a std mutex that an outside thread held is the one difference that is no fault.
+        // A wait for a std mutex that an outside thread held is a difference that is no fault.
         let has_waited = first.course.signs.waited_in_libc || again.course.signs.waited_in_libc;
         if again.digest != first.digest && has_waited && !self.venue.is_sealed() {
             let patient = Plan { patience: Duration::from_millis(200), ..plan.clone() };
             (*first, again) = (job.run(&patient), job.run(&patient));
         }
-        if again.digest == first.digest { Ok(again) } else { Err(Box::new(again)) }
+        if again.digest == first.digest {
+            return Ok(again);
+        }
+        // No seed controls when another process answers, so then only the endings must agree.
+        if !first.course.signs.had_outside_peer || first.ending() != again.ending() {
+            return Err(Box::new(again));
+        }
+        let (subject, stack) = Default::default();
+        let remark = Remark { topic: Topic::OutsidePeer, subject, stack };
+        first.course.remarks.push(remark.clone());
+        again.course.remarks.push(remark);
+        Ok(again)
     }
 
     /// An outside holder of a std mutex can fail a run and leave no sign of itself, so such a

@@ -65,6 +65,16 @@ impl Run {
         self.verdict.as_ref().err().map(Box::as_ref)
     }
 
+    pub(super) fn has_spent_its_steps(&self) -> bool {
+        let is_budget = self.cause().is_some_and(|cause| cause.kind == FailureKind::StepBudget);
+        is_budget && !self.course.signs.was_cut_off
+    }
+
+    /// Its outcome, or the signature of its failure.
+    pub(super) fn ending(&self) -> Result<&str, &str> {
+        self.verdict.as_deref().map_err(|cause| cause.signature.as_str())
+    }
+
     /// Whether it passed, with nothing to suggest that a thread outside it had a hand in that.
     pub(super) fn is_plain_pass(&self) -> bool {
         self.verdict.is_ok() && !self.course.signs.disturbed && !self.course.signs.left_waiting

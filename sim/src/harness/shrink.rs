@@ -1,7 +1,7 @@
 //! Making a failing schedule as plain as it can be while it still fails in the same way.
 
 use super::run::Run;
-use super::venue::Job;
+use super::venue::{Batch, Job};
 use crate::Exhaustive;
 use crate::schedule::{Guide, Plan};
 use crate::search::Point;
@@ -103,7 +103,7 @@ impl Shrinker<'_> {
             return false;
         }
         let plan = Plan { guide, ..self.plan.clone() };
-        let mut run = self.job.run(&plan);
+        let mut run = self.job.run_as_planned(&plan, Batch::ONE).swap_remove(0);
         self.forks = std::mem::take(&mut run.course.forks);
         self.runs += 1;
         self.steps += run.course.steps;

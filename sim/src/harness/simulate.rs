@@ -81,8 +81,9 @@ impl<'a> Test<'a> {
     /// In the test's own process, this run also lets libraries do their one-time start-up before
     /// any run that counts, in a sweep and in a replay alike.
     pub(super) fn make_profile(&mut self) -> Result<(), Failure> {
-        let seeded = Plan { seed: PROFILED_SEED, profile: None, ..self.plan.clone() };
-        let plan = Plan { guide: Guide::Profile, explain: true, ..seeded.clone() };
+        let seeded =
+            Plan { seed: PROFILED_SEED, is_paced: false, profile: None, ..self.plan.clone() };
+        let mut plan = Plan { guide: Guide::Profile, explain: true, ..seeded.clone() };
         let origin = Origin::Seed { seed: PROFILED_SEED, tried: 1 };
         let mut run = self.job().run(&plan);
         // Each further run would cost the wall-clock limit again. A panic can be stuck unwinding.
@@ -94,6 +95,9 @@ impl<'a> Test<'a> {
         if is_stuck {
             return Err(self.investigate(Finding::failed(seeded, run, origin)));
         }
+        // Each seed would otherwise spend all its steps before it is paced.
+        plan.is_paced = run.course.signs.was_paced;
+        self.plan.is_paced = plan.is_paced;
         if !self.venue.is_sealed() && !run.course.signs.was_cut_off {
             // Its start-up may have shaped it, or a static may hide its failure from all later runs.
             let first = self.confirmed(self.job(), &plan, run);

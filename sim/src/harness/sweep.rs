@@ -237,7 +237,7 @@ impl Test<'_> {
         for place in 0..search.budget {
             progress.show(place, started.elapsed());
             let (seed, guide) = (self.options.seeds.start, Guide::Path(tree.path()));
-            let plan = Plan { seed, guide, ..self.plan.clone() };
+            let plan = Plan { seed, guide, may_heed_handovers: false, ..self.plan.clone() };
             let origin = Origin::Schedule { tried: place + 1 };
             let run =
                 self.check(job, &plan, job.run(&plan), place, origin).map_err(|mut finding| {

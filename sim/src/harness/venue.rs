@@ -172,7 +172,23 @@ impl Job<'_> {
     }
 
     /// Makes at least the first run of `batch`, and none after one that fails.
+    ///
+    /// A run that spends its steps is made again, paced. That one counts, unless it spends them too.
     pub(super) fn run_batch(self, plan: &Plan, batch: Batch) -> Vec<Run> {
+        let mut runs = self.run_as_planned(plan, batch);
+        let seed = plan.seed + (runs.len() as u64 - 1) * batch.stride;
+        let may_pace = !plan.is_paced && plan.points >= Points::Calls;
+        if let Some(last) = runs.last_mut().filter(|last| may_pace && last.has_spent_its_steps()) {
+            let paced = Plan { seed, is_paced: true, ..plan.clone() };
+            let again = self.run_as_planned(&paced, Batch { count: 1, ..batch }).swap_remove(0);
+            if !again.has_spent_its_steps() {
+                *last = again;
+            }
+        }
+        runs
+    }
+
+    pub(super) fn run_as_planned(self, plan: &Plan, batch: Batch) -> Vec<Run> {
         #[cfg(kernel)]
         if let Some(sealed) = &self.venue.sealed {
             return sealed.run_batch(self.number, plan, batch);

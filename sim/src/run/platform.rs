@@ -5,7 +5,7 @@ use crate::os::net::Interface;
 use crate::os::{World, here};
 use crate::schedule::{Blocked, MAIN, Mishap, Process};
 use crate::search::random::ScenarioRandom;
-use crate::threads::{Engine, ThreadMemory};
+use crate::threads::{Engine, ThreadMemory, captures};
 use reloop::platform::{
     Access, Driver, Fiber, FiberBody, Machine, Object, Odds, Platform, Simulator, ThreadBody,
     Tracer, Wait,
@@ -58,9 +58,15 @@ impl Wake for Unpark {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        let from_inside = here::with(|world| {
-            (Arc::as_ptr(world) == self.world.as_ptr()).then(|| world.lock().unpark(self.thread))
-        });
+        let is_scenario = captures::are_on();
+        let unpark = |world: &World| {
+            let mut state = world.lock();
+            if state.unpark(self.thread) && is_scenario {
+                world.after_handover(state);
+            }
+        };
+        let from_inside =
+            here::with(|world| (Arc::as_ptr(world) == self.world.as_ptr()).then(|| unpark(world)));
         if from_inside.flatten().is_none()
             && let Some(world) = self.world.upgrade()
         {
@@ -89,7 +95,9 @@ impl Machine for Simulated {
         let engine = self.world.setting.engine;
         // A loop takes its name with its first job, and a scenario's main thread if it needs one.
         let is_loop = matches!(info.kind, ThreadKind::EventLoop | ThreadKind::Acceptor);
-        let body = if is_loop || id == MAIN || info.name.ends_with("blocked-thread-checker") {
+        let is_checker = info.name.ends_with("blocked-thread-checker");
+        let is_handover = !is_loop && !is_checker && captures::are_on();
+        let body = if is_loop || id == MAIN || is_checker {
             body
         } else {
             let name = info.name.clone();
@@ -111,6 +119,9 @@ impl Machine for Simulated {
                 drop(state);
                 return Err(error);
             }
+        }
+        if is_handover {
+            self.world.after_handover(state);
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Who runs next.
 
 use super::explain::Explanation;
+use super::pace::Pace;
 use super::ready::Ready;
 use super::state::{Phase, State, Status, room_for_threads};
 use super::{Guide, Mishap, Plan, Points, Setting};
@@ -51,16 +52,18 @@ pub(super) struct Decider {
     grain: Grain,
     pub(super) ready: Ready,
     /// The thread that ran last, if it wants to go on. It is not in `ready`.
-    contender: Option<ThreadId>,
+    pub(super) contender: Option<ThreadId>,
     last: ThreadId,
     streak: u32,
     candidates: Vec<ThreadId>,
     pub(super) steps: u64,
+    pub(super) readied: u64,
     step_limit: u64,
     stall_left: u64,
     stall_offer: StallOffer,
     preempts_anywhere: bool,
     spin_tick: u64,
+    pub(super) pace: Pace,
     choices_made: FxHashMap<&'static str, u32>,
     history: Option<History>,
     pub(super) hash: u64,
@@ -92,11 +95,13 @@ impl Decider {
             streak: 0,
             candidates: Vec::with_capacity(16),
             steps: 0,
+            readied: 0,
             step_limit: plan.max_steps,
             stall_left: setting.config.max_stall.as_nanos().try_into().unwrap_or(u64::MAX),
             stall_offer: StallOffer::default(),
             preempts_anywhere: plan.points == Points::Atomics,
             spin_tick: FIRST_TICK,
+            pace: Pace::new(plan),
             choices_made: FxHashMap::default(),
             history: matches!(plan.guide, Guide::Path(_)).then(History::default),
             hash: 0,
@@ -108,12 +113,14 @@ impl Decider {
 
     pub(super) fn add_ready(&mut self, thread: ThreadId) {
         self.ready.insert(thread);
+        self.readied += 1;
         self.spin_tick = FIRST_TICK;
     }
 
-    /// For a step that a build without the hooks would not take, so that both have one budget.
+    /// For a step that only some runs take, so that all have one budget and one pace.
     pub(super) fn allow_another_step(&mut self) {
         self.step_limit = self.step_limit.saturating_add(1);
+        self.pace.due = self.pace.due.saturating_add(1);
     }
 
     pub(super) fn start_draining(&mut self) {
@@ -157,6 +164,7 @@ impl State {
         let (decider, thread) = (&self.decider, &self.threads[me.0 as usize]);
         decider.ready.is_plainly_stuck(&self.locks)
             && decider.steps <= decider.step_limit
+            && decider.steps < decider.pace.due
             && decider.explanation.is_none()
             && decider.history.is_none()
             && self.phase < Phase::Stopped
@@ -246,6 +254,12 @@ impl State {
         {
             self.stall_end = until;
             return Next::Stall;
+        }
+        if self.decider.steps >= self.decider.pace.due
+            && self.phase == Phase::Running
+            && let Some(next) = self.keep_pace(now)
+        {
+            return next;
         }
         self.offer_stall(now);
         let pick = match self.decider.candidates[..] {
@@ -348,7 +362,7 @@ impl State {
     }
 
     #[inline(always)]
-    fn give_turn(&mut self, pick: ThreadId, now: u64) {
+    pub(super) fn give_turn(&mut self, pick: ThreadId, now: u64) {
         let decider = &mut self.decider;
         let contender = decider.contender.take();
         if contender != Some(pick) {

@@ -35,8 +35,22 @@ pub(super) struct Processes {
 }
 
 impl Scheduler {
-    /// Lets the threads of `process` that were preempted at an atomic or a file call go on to another
-    /// kind of switch point. Hosts share one heap, so one that stopped inside a lock could hold up
+    /// A switch point at which the caller's host does not end, since the caller may hold a lock
+    /// that is in a static, and so is shared by all hosts.
+    #[track_caller]
+    pub(crate) fn passing_point(&self, access: Access) {
+        let mark = |is_passing| {
+            if let Some(thread) = self.lock().running_thread() {
+                thread.is_passing = is_passing;
+            }
+        };
+        mark(true);
+        self.foreign_point(access, Points::Calls);
+        mark(false);
+    }
+
+    /// Lets the threads of `process` that were preempted at an atomic or a passing point go on to
+    /// another kind of switch point. Hosts share one heap, so one that stopped inside a lock could hold up
     /// the rest.
     pub(crate) fn settle(&self, process: Process) {
         if self.plan.points < Points::Calls || std::thread::panicking() {
@@ -137,7 +151,7 @@ impl State {
     fn must_wait_for(&self, process: Process) -> bool {
         let is_preempted = |(id, thread): (ThreadId, &SimThread)| {
             let is_preemption = |op: Op| op.is_atomic() && op.access != Access::Yield;
-            self.next_op(id).is_some_and(|op| thread.is_in_file_call || is_preemption(op))
+            self.next_op(id).is_some_and(|op| thread.is_passing || is_preemption(op))
         };
         let threads = self.thread_ids().zip(&self.threads);
         let mut threads = threads.filter(|(_, it)| it.process == process && !it.is_frozen);

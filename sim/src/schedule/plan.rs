@@ -50,6 +50,10 @@ pub(crate) struct Plan {
     pub(crate) guide: Guide,
     pub(crate) points: Points,
     pub(crate) max_steps: u64,
+    /// Whether some seeds decide at [these switch points](super::handover).
+    pub(crate) may_heed_handovers: bool,
+    /// Whether [work takes time](super::pace).
+    pub(crate) is_paced: bool,
     /// Whether to record the moves and each step, which costs time.
     pub(crate) explain: bool,
     /// Whether a report will be made of it, so that it needs stacks, its trace and its output.
@@ -73,6 +77,8 @@ impl Plan {
             guide: Guide::Seed,
             points,
             max_steps: config.max_steps,
+            may_heed_handovers: true,
+            is_paced: false,
             explain: false,
             wants_story: false,
             shows_output: false,

@@ -39,6 +39,10 @@ pub(crate) struct Signs {
     pub(crate) could_overlap: bool,
     /// It used what only a simulation has, or what would natively reach beyond this machine.
     pub(crate) has_no_native_form: bool,
+    /// It talked to another process, or sent a signal.
+    pub(crate) had_outside_peer: bool,
+    /// Its plan was [paced](super::pace).
+    pub(crate) was_paced: bool,
     /// Threads that could not be unwound.
     pub(crate) leaked: usize,
     /// It was given up on, or its record is not whole. Another run would cost as much for nothing.
@@ -94,6 +98,7 @@ impl State {
             signs: Signs {
                 could_overlap: self.guests_started > 0 || could_overlap(&self.recording.trace),
                 left_waiting: self.has_mutex_waiter(),
+                had_outside_peer: self.has_outside_peer,
                 ..self.signs
             },
             remarks: take(&mut self.remarks),

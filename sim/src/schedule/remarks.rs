@@ -1,4 +1,4 @@
-//! Calls that a user should hear of, though they do not stop the run.
+//! What a user should hear of, though it does not stop the run.
 
 use super::State;
 use crate::threads::Stack;
@@ -14,6 +14,10 @@ pub(crate) enum Topic {
     Unreachable,
     /// A call that would hold up an event loop.
     BlockingCall,
+    /// Time passed only since the run was [paced](super::pace).
+    Paced,
+    /// Another process made two runs of one seed differ.
+    OutsidePeer,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

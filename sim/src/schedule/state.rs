@@ -5,6 +5,7 @@ use super::deadlines::{Alarm, AlarmKey, Deadlines};
 use super::decide::{Decider, Next};
 use super::freeze::{Process, Processes};
 use super::futexes::FutexWaiter;
+use super::handover::Handovers;
 use super::locks::Locks;
 use super::unused_runtimes::UnusedRuntimes;
 use super::{Ending, Hold, MAIN, Mishap, Plan, Recording, Remark, Setting, Signs};
@@ -114,8 +115,8 @@ pub(crate) struct SimThread {
     /// How often it has asked for something since the run stopped.
     pub(super) late_calls: u32,
     pub(super) process: Process,
-    /// It gave way at a file call that is no place for its host to end.
-    pub(crate) is_in_file_call: bool,
+    /// It gave way at a switch point that is no place for its host to end.
+    pub(super) is_passing: bool,
     /// Its host is paused or has crashed. It may be ready, but is no candidate.
     pub(super) is_frozen: bool,
 }
@@ -182,6 +183,7 @@ pub(crate) struct State {
     pub(super) processes: Processes,
     pub(super) decider: Decider,
     pub(super) atomics: Atomics,
+    pub(super) handovers: Handovers,
     pub(super) locks: Locks,
     pub(crate) deadlines: Deadlines,
     /// Threads that are blocked in the middle of their work, which a watcher could notice.
@@ -229,6 +231,7 @@ impl State {
             processes: Processes::default(),
             decider: Decider::new(plan, setting),
             atomics: Atomics::new(plan),
+            handovers: Handovers::of(plan, setting),
             locks: Locks::new(),
             deadlines: Deadlines::default(),
             held_up: 0,
@@ -240,7 +243,11 @@ impl State {
             events_before_step: 0,
             ending: None,
             body_ended_at: None,
-            signs: Signs { has_no_native_form: setting.config.date.is_some(), ..Signs::default() },
+            signs: Signs {
+                has_no_native_form: setting.config.date.is_some(),
+                was_paced: plan.is_paced,
+                ..Signs::default()
+            },
             remarks: Vec::new(),
             user_random: None,
             system_requests: FxHashMap::default(),
@@ -267,6 +274,11 @@ impl State {
     /// Whether a thread other than the running one could run.
     pub(crate) fn has_ready_thread(&self) -> bool {
         !self.decider.ready.is_empty()
+    }
+
+    /// How often a thread has become ready.
+    pub(crate) fn readied(&self) -> u64 {
+        self.decider.readied
     }
 
     pub(crate) fn steps(&self) -> u64 {
@@ -392,12 +404,14 @@ impl State {
         (next.map(|next| next.max(now)), is_watched)
     }
 
-    /// What a thread's waker does.
-    pub(crate) fn unpark(&mut self, id: ThreadId) {
-        match self.thread(id).status {
-            Status::Blocked(Blocked::Parked(_)) => self.unblock(id),
-            _ => self.thread(id).token = true,
-        }
+    /// What a thread's waker does. Returns whether that made it ready, and it does more than watch.
+    pub(crate) fn unpark(&mut self, id: ThreadId) -> bool {
+        let Status::Blocked(Blocked::Parked(wait)) = self.thread(id).status else {
+            self.thread(id).token = true;
+            return false;
+        };
+        self.unblock(id);
+        !matches!(wait, Wait::Watching)
     }
 
     pub(crate) fn thread_ids(&self) -> impl Iterator<Item = ThreadId> + use<> {

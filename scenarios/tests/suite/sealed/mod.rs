@@ -1,9 +1,11 @@
 //! Tests in a process of their own, whose memory is put back before each seed.
 
+mod busy_threads;
 mod crashes;
 mod digests;
 mod fallback;
 mod fresh_state;
+mod handovers;
 mod output;
 mod outside_world;
 mod plain_functions;

@@ -2,7 +2,7 @@
 
 use super::sealed;
 use crate::support::ms;
-use reloop_sim::{Mode, Sim};
+use reloop_sim::{FailureKind, Mode, Sim};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::{Command, Stdio};
@@ -38,6 +38,54 @@ fn a_child_process_runs_and_takes_no_virtual_time() {
             io::Result::Ok(())
         });
         assert_eq!(report.virtual_time(), ms(0));
+    }
+}
+
+/// How often it writes to stderr depends on its process id, so each run takes other steps.
+async fn run_child_through_tokio() -> io::Result<Vec<u8>> {
+    let script = "for _ in $(seq $(($$ % 13))); do echo >&2; sleep 0.001; done; printf abcdef";
+    Ok(tokio::process::Command::new("sh").args(["-c", script]).output().await?.stdout)
+}
+
+#[test]
+fn the_timing_of_a_child_process_fails_no_test() {
+    for sim in under_the_kernel() {
+        sim.seeds(16).run(async |_| {
+            run_child_through_tokio().await.map(|output| assert_eq!(output, b"abcdef"))
+        });
+    }
+}
+
+#[test]
+fn the_timing_of_a_child_process_hides_no_failure() {
+    let failure = sealed().shrink_limit(ms(0)).try_run(async |_| {
+        run_child_through_tokio().await.map(|output| assert_eq!(output, b"abc"))
+    });
+    assert_eq!(failure.unwrap_err().kind(), FailureKind::Panic);
+}
+
+#[test]
+fn an_outcome_that_a_child_process_decides_is_nondeterministic() {
+    let failure = sealed().try_run_fn(|| {
+        let output = Command::new("date").arg("+%N").output()?;
+        io::Result::Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    });
+    assert_eq!(failure.unwrap_err().kind(), FailureKind::Nondeterministic);
+}
+
+#[test]
+fn a_child_that_is_polled_has_the_time_between_the_polls() {
+    for sim in under_the_kernel() {
+        sim.run_fn(|| {
+            let mut child = Command::new("sleep").arg("0.02").spawn()?;
+            let mut polls = 0;
+            while child.try_wait()?.is_none() {
+                assert!(polls < 10, "it has not ended in 5 s");
+                polls += 1;
+                thread::sleep(ms(500));
+            }
+            io::Result::Ok(())
+        });
     }
 }
 

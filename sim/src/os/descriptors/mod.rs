@@ -252,12 +252,18 @@ impl World {
         if self.is_socket(descriptor)? {
             return self.send(descriptor, bytes, 0, None);
         }
-        self.when_ready(descriptor, |open, file| match &mut open.files[file].kind {
+        let ready_before = self.lock().readied();
+        let answer = self.when_ready(descriptor, |open, file| match &mut open.files[file].kind {
             Kind::Counter(counter) => {
                 counter.write(bytes).inspect(|_| open.announce(file, libc::EPOLLIN as u32))
             }
             _ => Err(libc::EINVAL),
-        })
+        });
+        let state = self.lock();
+        if state.readied() > ready_before {
+            self.after_handover(state);
+        }
+        answer
     }
 
     /// Makes `attempt`, and for a blocking file makes it again at each change, until it does not

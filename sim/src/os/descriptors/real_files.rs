@@ -29,17 +29,12 @@ pub(crate) fn is_system_path(path: &[u8]) -> bool {
 }
 
 impl World {
-    /// The switch point of a file call. Libraries make some calls while they hold a lock that is in
-    /// a static, and so is shared by all hosts. A host ends only where it `may_end_here`.
+    /// The switch point of a file call. A host ends only where it `may_end_here`.
     pub(crate) fn file_point(&self, may_end_here: bool) {
-        let mark = |is_in_file_call| {
-            if let Some(thread) = self.lock().running_thread() {
-                thread.is_in_file_call = is_in_file_call;
-            }
-        };
-        mark(!may_end_here);
-        self.foreign_point(Access::Write, Points::Calls);
-        mark(false);
+        match may_end_here {
+            true => self.foreign_point(Access::Write, Points::Calls),
+            false => self.passing_point(Access::Write),
+        }
     }
 
     pub(crate) fn adopt_real_file(&self, descriptor: i32) {

@@ -1,5 +1,5 @@
-//! Pipes and Unix sockets, which are Linux's own. We only keep a wait on one from holding up the
-//! whole run.
+//! Pipes and Unix sockets, which are Linux's own. We only add switch points, and keep a wait on
+//! one from holding up the whole run.
 //!
 //! While both ends are in the run, what Linux answers follows from what the run did. Once the run
 //! has started a process or connected to an outside socket, it has an *outside peer*, whose answers
@@ -15,6 +15,8 @@ use std::time::Duration;
 /// How long an outside peer may hold up the whole run before the other threads get a turn. A wait
 /// that it ends in this time leaves no mark on the schedule.
 const PEERS_TIME: Duration = Duration::from_secs(5);
+/// The most real time that one run spends on children that it polls.
+const POLLED_TIME: Duration = Duration::from_secs(1);
 
 struct Waiter {
     thread: ThreadId,
@@ -34,6 +36,9 @@ pub(super) struct RealPipes {
     /// The threads that have let the others go first, and those of them that are still waiting.
     deferred: FxHashSet<ThreadId>,
     deferring: Vec<ThreadId>,
+    /// When the run last polled a child, and the real time that it has given those.
+    polled_at: Option<u64>,
+    given: Duration,
 }
 
 impl RealPipes {
@@ -73,8 +78,10 @@ impl World {
         open.real.random.retain(|other| *other != descriptor);
         let was_own = open.real.own.remove(&descriptor);
         drop(open);
-        if was_own {
-            self.note_real_change();
+        // Only a process's first run owns what a library keeps in a static, so a close that wakes
+        // nobody must be no step.
+        if was_own && !self.lock().has_outside_peer && self.wake_real_waiters(Duration::ZERO) {
+            self.file_point(true);
         }
     }
 
@@ -92,10 +99,29 @@ impl World {
         self.lock().has_outside_peer = true;
     }
 
-    /// The run has used one of its pipes or sockets, which may have made another ready.
+    /// The run has used one of its pipes or sockets, which may have made another ready. With an
+    /// outside peer, how many calls that takes is not up to the seed, so none is a switch point.
     pub(crate) fn note_real_change(&self) {
         if !self.lock().has_outside_peer {
             self.wake_real_waiters(Duration::ZERO);
+            self.file_point(true);
+        }
+    }
+
+    /// Asks whether a child has ended, with a `call` that gives 0 if not. The child first gets as much
+    /// real time as the run has let pass since it last asked, or a loop of polls would outrun it.
+    pub(crate) fn poll_child(&self, call: impl Fn() -> Answer) -> Answer {
+        let previous = self.open().real.polled_at.replace(self.now());
+        let mut owed = Duration::from_nanos(self.now() - previous.unwrap_or(self.now()));
+        loop {
+            let answer = call();
+            if answer != Ok(0) || owed.is_zero() || self.open().real.given >= POLLED_TIME {
+                return answer;
+            }
+            let nap = owed.min(Duration::from_millis(1));
+            real::poll(&mut [], nap);
+            owed -= nap;
+            self.open().real.given += nap;
         }
     }
 

@@ -1,0 +1,117 @@
+//! Threads that keep each other busy until some time has passed.
+
+use super::{replay, sealed};
+use crate::support::{assert_says, ms, run, this_binary};
+use reloop::chance;
+use reloop_sim::{FailureKind, Mode, Sim};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// A small budget makes the run that spends it short.
+fn sim() -> Sim {
+    sealed().max_steps(40_000)
+}
+
+/// Hands numbers to another thread for as long as `goes_on`, and returns how many.
+fn pump(goes_on: impl Fn() -> bool) -> usize {
+    let (sender, receiver) = mpsc::sync_channel(1);
+    let consumer = thread::spawn(move || receiver.iter().count());
+    while goes_on() {
+        sender.send(1).unwrap();
+    }
+    drop(sender);
+    consumer.join().unwrap()
+}
+
+fn pump_until_stopped(pairs: usize, time: Duration) -> usize {
+    let stop = AtomicBool::new(false);
+    thread::scope(|scope| {
+        let pumps = Vec::from_iter((0..pairs).map(|_| scope.spawn(|| pump(|| !stop.load(SeqCst)))));
+        thread::sleep(time);
+        stop.store(true, SeqCst);
+        pumps.into_iter().map(|pump| pump.join().unwrap()).sum()
+    })
+}
+
+#[test]
+fn a_sleeper_stops_them() {
+    for mode in [Mode::Sealed, Mode::Coroutines] {
+        let report = sim().mode(mode).run_fn(|| assert!(pump_until_stopped(1, ms(50)) > 0));
+        assert_says(report.warnings().join("\n"), &["kept each other busy", "`max_steps`"]);
+    }
+}
+
+#[test]
+fn the_clock_stops_them() {
+    sim().run_fn(|| {
+        let start = Instant::now();
+        pump(|| start.elapsed() < ms(50));
+    });
+}
+
+#[test]
+fn a_timer_stops_a_task_that_never_rests() {
+    sim().run(async |reactor| {
+        let stop = Arc::new(AtomicBool::new(false));
+        let setter = stop.clone();
+        reactor.context().set_timer(ms(50), move || setter.store(true, SeqCst))?;
+        while !stop.load(SeqCst) {
+            reactor.context().execute_blocking(|| ()).await?;
+        }
+        reloop::Result::<_>::Ok(())
+    });
+}
+
+#[test]
+fn an_unfair_seed_holds_back_neither_the_clock_nor_the_sleeper() {
+    sim().max_stall(ms(0)).run_fn(|| {
+        let start = Instant::now();
+        pump_until_stopped(3, ms(200));
+        // The sleeper and the others are each held back for a tick or two.
+        assert!(start.elapsed() <= ms(205), "{:?}", start.elapsed());
+    });
+}
+
+#[test]
+fn only_some_seeds_may_be_busy() {
+    let report = sim().run_fn(|| {
+        let is_busy = chance::choose("busy", 8) == 7;
+        reloop::sometimes!(is_busy, "busy");
+        pump_until_stopped(usize::from(is_busy), ms(50));
+    });
+    assert_says(report.warnings().join("\n"), &["kept each other busy"]);
+}
+
+#[test]
+fn work_that_ends_by_itself_takes_no_time() {
+    let report = sim().max_stall(ms(0)).run_fn(|| {
+        thread::spawn(|| thread::sleep(ms(50)));
+        let left = std::cell::Cell::new(3_000);
+        pump(|| left.replace(left.get() - 1) > 0);
+    });
+    assert_eq!(report.virtual_time(), ms(0));
+}
+
+#[test]
+fn work_that_never_ends_spends_the_budget() {
+    let failure = sim().shrink_limit(ms(0)).try_run_fn(|| _ = pump(|| true)).unwrap_err();
+    assert_eq!(failure.kind(), FailureKind::StepBudget, "{failure}");
+    assert!(!failure.to_string().contains("kept each other busy"), "{failure}");
+}
+
+#[test]
+#[ignore = "fails on purpose"]
+fn fails_once_stopped() {
+    let sim = Sim::new().mode(Mode::Sealed).max_steps(40_000).shrink_limit(ms(500));
+    sim.run_fn(|| assert_eq!(pump_until_stopped(1, ms(30)), 0, "too many"));
+}
+
+#[test]
+fn a_later_failure_is_reported_and_replays() {
+    let test = "sealed::busy_threads::fails_once_stopped";
+    let (_, report) = run(&mut this_binary(test));
+    assert_says(&report, &["too many", "kept each other busy"]);
+    assert_says(replay(test, &report), &["too many"]);
+}
