@@ -37,3 +37,14 @@ fn much_counting_takes_no_time_and_spends_no_budget() {
     (0..300_000).for_each(|_| drop(black_box(shared.clone())));
     assert_eq!(start.elapsed(), Duration::ZERO);
 }
+
+#[reloop_sim::test(seeds = 16, native = false, max_steps = 20_000)]
+fn threads_that_keep_each_other_busy_until_a_sleeper_wakes() {
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    let (sender, receiver) = std::sync::mpsc::sync_channel(1);
+    thread::spawn(|| (thread::sleep(Duration::from_millis(50)), IS_DONE.store(true, SeqCst)));
+    let consumer = thread::spawn(move || receiver.iter().count());
+    let sent = (0..).take_while(|_| !IS_DONE.load(SeqCst)).map(|it| sender.send(it)).count();
+    drop(sender);
+    assert_eq!(consumer.join().unwrap(), sent);
+}
