@@ -69,10 +69,10 @@ pub(super) unsafe fn pass_on(world: &World, number: c_long, given: Arguments) ->
             }),
             "shutdown" => call().inspect(|_| world.note_real_change()),
             "recvfrom" | "sendto" if given.int(3) & libc::MSG_DONTWAIT != 0 => {
-                call().inspect(|_| world.note_real_change())
+                world.call_at_once(call)
             }
             "recvmsg" | "sendmsg" if given.int(2) & libc::MSG_DONTWAIT != 0 => {
-                call().inspect(|_| world.note_real_change())
+                world.call_at_once(call)
             }
             "accept" | "accept4" => when_ready(world, descriptor, POLLIN, call).inspect(adopt),
             "read" | "readv" | "recvfrom" | "recvmsg" => {

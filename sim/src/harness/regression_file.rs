@@ -4,6 +4,7 @@
 //! reloop-regression 2
 //! seed 17
 //! points calls         # format 1 has `mode coroutines` or `mode threads` here
+//! paced                # only if long work takes time in it
 //! switch 4:2 to 5      # thread 4, at its second switch point, gives way to thread 5
 //! pick 5:3 to 4        # thread 5 waits or ends there, and thread 4 runs next
 //! stall 2:9
@@ -29,6 +30,7 @@ const POINTS: [(Points, &str); 3] =
 pub(super) struct Regression {
     pub(super) seed: u64,
     pub(super) points: Points,
+    pub(super) is_paced: bool,
     pub(super) moves: Vec<Move>,
 }
 
@@ -46,6 +48,9 @@ impl Regression {
             None => (1, "mode threads".into()),
         };
         _ = writeln!(text, "{HEADER} {format}\nseed {}\n{points}", self.seed);
+        if self.is_paced {
+            text += "paced\n";
+        }
         for step in &self.moves {
             _ = match step {
                 Move::Run { point: Point { thread: from, nth }, thread: CLOCK, .. } => {
@@ -107,20 +112,22 @@ impl Regression {
             let named = |word: &str| POINTS.iter().find(|it| it.1 == word).map(|it| it.0);
             next("`points`")?.value("points", named)?
         };
+        let mut line = next("`end`")?;
+        let is_paced = format > 1 && line.is("paced");
+        if is_paced {
+            line = next("`end`")?;
+        }
         let mut moves = Vec::new();
-        loop {
-            let line = next("`end`")?;
-            if line.words == ["end"] && is_comment(line.rest) {
-                break;
-            }
+        while !line.is("end") {
             moves.push(
                 line.to_move()
                     .ok_or_else(|| line.damage("a switch, pick, stall, choose or end"))?,
             );
+            line = next("`end`")?;
         }
         match next("") {
             Ok(line) => Err(line.damage("nothing after `end`")),
-            Err(_) => Ok(Self { seed, points, moves }),
+            Err(_) => Ok(Self { seed, points, is_paced, moves }),
         }
     }
 }
@@ -147,6 +154,10 @@ impl<'a> Line<'a> {
         let words = words.split(|c: char| c.is_whitespace() || matches!(c, ':' | '='));
         let words = words.filter(|word| !word.is_empty()).map(str::to_lowercase).collect();
         Self { number, text, words, rest }
+    }
+
+    fn is(&self, word: &str) -> bool {
+        self.words == [word] && is_comment(self.rest)
     }
 
     fn damage(&self, expected: &str) -> Damage {
@@ -205,7 +216,7 @@ mod tests {
         };
         let choice = Move::Choose { label: "disk # \"full\"".into(), nth: 0, value: 3 };
         let moves = vec![run(4, 2, 5, true), run(5, 3, 4, false), run(2, 9, 0, false), choice];
-        Regression { seed: 17, points: Points::OwnRuntimes, moves }
+        Regression { seed: 17, points: Points::OwnRuntimes, is_paced: false, moves }
     }
 
     #[test]
@@ -255,7 +266,8 @@ mod tests {
             Points::Yields,
             Points::Atomics,
         ]);
-        Regression { seed: random.next(), points, moves }
+        let is_paced = points >= Points::Calls && random.chance(0.5);
+        Regression { seed: random.next(), points, is_paced, moves }
     }
 
     #[test]

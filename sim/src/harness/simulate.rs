@@ -144,8 +144,12 @@ impl<'a> Test<'a> {
                 run.digest
             )
         });
-        let reason =
-            "The code, its settings, the OS or the version of Reloop differs from that run's.";
+        let reason = match run.course.signs.had_outside_peer {
+            true => "It talks to another process, whose timing no seed controls.",
+            false => {
+                "The code, its settings, the OS or the version of Reloop differs from that run's."
+            }
+        };
         if run.verdict.is_err() {
             let origin = Origin::Seed { seed, tried: 1 };
             let mut failure = self.investigate(Finding::failed(plan, run, origin));

@@ -78,6 +78,10 @@ impl Driver<'_> {
                 Next::Run(thread) => self.resume(thread),
                 Next::Stall => {
                     let until = self.world.lock().stall_end;
+                    if self.world.plan.is_paced {
+                        // Such a run may never be idle.
+                        self.wait_for_outside(Some(until));
+                    }
                     self.advance(Some(until), true).unwrap_or(Next::Stop)
                 }
                 Next::Idle => self.idle(),

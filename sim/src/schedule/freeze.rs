@@ -70,8 +70,11 @@ impl Scheduler {
     /// passes, so it may still be [starting](State::is_starting).
     pub(crate) fn let_start(&self, process: Process) {
         self.lock().processes.starting.push((process, self.now() + LONGEST_START));
+        let began = self.now();
         for _ in 0..MOST_TURNS_TO_START {
-            if !self.lock().has_thread(process, |it| matches!(it, Status::Ready)) {
+            let is_taking_time = self.plan.is_paced && self.now() > began;
+            if is_taking_time || !self.lock().has_thread(process, |it| matches!(it, Status::Ready))
+            {
                 break;
             }
             self.foreign_point(Access::Yield, Points::Calls);

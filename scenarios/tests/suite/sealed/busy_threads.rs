@@ -3,7 +3,9 @@
 use super::{replay, sealed};
 use crate::support::{assert_says, ms, run, this_binary};
 use reloop::chance;
+use reloop_sim::hosts::Network;
 use reloop_sim::{FailureKind, Mode, Sim};
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -82,6 +84,46 @@ fn only_some_seeds_may_be_busy() {
         pump_until_stopped(usize::from(is_busy), ms(50));
     });
     assert_says(report.warnings().join("\n"), &["kept each other busy"]);
+}
+
+#[test]
+fn the_end_of_a_child_process_stops_them() {
+    sim().seeds(4).run_fn(|| {
+        let stop = AtomicBool::new(false);
+        thread::scope(|scope| {
+            scope.spawn(|| pump(|| !stop.load(SeqCst)));
+            Command::new("true").output().map(|_| stop.store(true, SeqCst))
+        })
+    });
+}
+
+#[test]
+fn a_busy_host_takes_little_time_to_start() {
+    sim().max_steps(100_000).max_stall(ms(0)).seeds(8).run_fn(|| {
+        let start = Instant::now();
+        let host = Network::current().host_fn("busy", || Ok(_ = pump(|| true)));
+        assert!(start.elapsed() < ms(5), "{:?}", start.elapsed());
+        thread::sleep(ms(20));
+        host.crash();
+    });
+}
+
+#[test]
+fn a_stored_schedule_says_whether_it_is_paced() {
+    let failure = |pace: &str| {
+        let directory = tempfile::tempdir().unwrap();
+        let schedule = format!("reloop-regression 2\nseed 0\npoints yields\n{pace}\nend\n");
+        std::fs::create_dir(directory.path().join("work")).unwrap();
+        std::fs::write(directory.path().join("work/a.regression"), schedule).unwrap();
+        let sim = sim().named("work", "").regressions(directory.path()).seeds(1);
+        let result = sim.try_run_fn(|| {
+            let start = Instant::now();
+            (0..3_000).for_each(|_| reloop::thread::switch_point());
+            assert_eq!(start.elapsed(), ms(0));
+        });
+        result.err().map(|failure| failure.kind())
+    };
+    assert_eq!((failure(""), failure("paced")), (None, Some(FailureKind::Panic)));
 }
 
 #[test]

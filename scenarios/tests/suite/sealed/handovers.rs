@@ -2,13 +2,14 @@
 //! they race on has no switch point of its own.
 
 use super::sealed;
-use crate::support::assert_says;
+use crate::support::{assert_says, ms};
 use reloop::{Context, Reactor, Result};
+use reloop_sim::hosts::Network;
 use reloop_sim::{Failure, Outcome, Report, Sim};
 use std::io::{self, Read, Write};
 use std::os::unix::net::{UnixDatagram, UnixStream};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use tokio::sync::oneshot;
 
@@ -181,4 +182,36 @@ fn a_consumer_overtakes_the_sender() {
         reactor.context().execute_blocking(send).await?
     };
     assert_found(sim().try_run(scenario), "overtaken", 1);
+}
+
+#[test]
+fn a_tokio_task_overtakes_the_worker_that_spawned_it() {
+    let scenario = async |reactor: Reactor| {
+        let spawn = || {
+            let late = Late::default();
+            let seen = late.clone();
+            (tokio::spawn(async move { seen.check() }), late.set())
+        };
+        // Until a loop has used tokio, nothing shows that a task wakes it.
+        tokio::spawn(async {}).await?;
+        reactor.context().execute_blocking(spawn).await.unwrap().0.await
+    };
+    assert_found(sim().try_run(scenario), "overtaken", 1);
+}
+
+/// Hosts share one heap, so one that ended there would keep the lock for good.
+#[test]
+fn a_host_does_not_crash_inside_a_lock_that_it_holds_across_a_write() {
+    sim().run_fn(|| {
+        static LOG: Mutex<()> = Mutex::new(());
+        let host = Network::current().host_fn("logger", || {
+            let (_reader, mut writer) = io::pipe()?;
+            thread::sleep(ms(1));
+            let _held = LOG.lock().unwrap();
+            Ok(writer.write_all(b"line")?)
+        });
+        thread::sleep(ms(1));
+        host.crash();
+        drop(LOG.lock());
+    });
 }

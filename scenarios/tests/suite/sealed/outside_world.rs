@@ -90,6 +90,28 @@ fn a_child_that_is_polled_has_the_time_between_the_polls() {
 }
 
 #[test]
+fn a_child_has_the_time_before_its_first_poll() {
+    for sim in under_the_kernel() {
+        sim.run_fn(|| {
+            let mut child = Command::new("sleep").arg("0.02").spawn()?;
+            thread::sleep(ms(5_000));
+            child.try_wait().map(|status| assert!(status.is_some(), "it still runs"))
+        });
+    }
+}
+
+#[test]
+fn a_spin_on_a_socket_that_has_nothing_lets_its_writer_run() {
+    for sim in under_the_kernel() {
+        sim.wall_limit(ms(10_000)).run_fn(|| {
+            let (mut reader, mut writer) = UnixStream::pair()?;
+            thread::spawn(move || (thread::sleep(ms(1)), writer.write_all(b"x")));
+            reader.set_nonblocking(true).map(|()| while reader.read(&mut [0]).is_err() {})
+        });
+    }
+}
+
+#[test]
 fn one_thread_may_feed_a_child_that_another_reads() {
     for sim in under_the_kernel() {
         sim.run_fn(|| {

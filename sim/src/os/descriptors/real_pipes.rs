@@ -36,7 +36,7 @@ pub(super) struct RealPipes {
     /// The threads that have let the others go first, and those of them that are still waiting.
     deferred: FxHashSet<ThreadId>,
     deferring: Vec<ThreadId>,
-    /// When the run last polled a child, and the real time that it has given those.
+    /// When the run first had a peer or last polled a child, and the real time that it has given those.
     polled_at: Option<u64>,
     given: Duration,
 }
@@ -81,7 +81,7 @@ impl World {
         // Only a process's first run owns what a library keeps in a static, so a close that wakes
         // nobody must be no step.
         if was_own && !self.lock().has_outside_peer && self.wake_real_waiters(Duration::ZERO) {
-            self.file_point(true);
+            self.file_point(false);
         }
     }
 
@@ -97,6 +97,7 @@ impl World {
 
     pub(crate) fn note_outside_peer(&self) {
         self.lock().has_outside_peer = true;
+        self.open().real.polled_at.get_or_insert(self.now());
     }
 
     /// The run has used one of its pipes or sockets, which may have made another ready. With an
@@ -104,12 +105,12 @@ impl World {
     pub(crate) fn note_real_change(&self) {
         if !self.lock().has_outside_peer {
             self.wake_real_waiters(Duration::ZERO);
-            self.file_point(true);
+            self.file_point(false);
         }
     }
 
     /// Asks whether a child has ended, with a `call` that gives 0 if not. The child first gets as much
-    /// real time as the run has let pass since it last asked, or a loop of polls would outrun it.
+    /// real time as the run has let pass since it began or was asked, or a loop of polls would outrun it.
     pub(crate) fn poll_child(&self, call: impl Fn() -> Answer) -> Answer {
         let previous = self.open().real.polled_at.replace(self.now());
         let mut owed = Duration::from_nanos(self.now() - previous.unwrap_or(self.now()));
@@ -186,6 +187,17 @@ impl World {
         }
     }
 
+    /// Makes a call on one of the run's own pipes or sockets, which does not wait.
+    pub(crate) fn call_at_once(&self, call: impl FnOnce() -> Answer) -> Answer {
+        let answer = call();
+        match answer {
+            Ok(_) => self.note_real_change(),
+            Err(libc::EAGAIN) => self.note_fruitless_call(),
+            Err(_) => {}
+        }
+        answer
+    }
+
     /// Makes a call on one of the run's own pipes or sockets. If it would block until `events`
     /// come, only the calling thread waits, for at most `limit`.
     pub(crate) fn call_when_ready(
@@ -196,7 +208,7 @@ impl World {
         mut call: impl FnMut() -> Answer,
     ) -> Answer {
         if self.plan.points < Points::Calls || !real::is_blocking(descriptor) {
-            return call().inspect(|_| self.note_real_change());
+            return self.call_at_once(call);
         }
         self.let_others_go_first();
         let until = limit().map(|limit| self.after(limit));
