@@ -108,9 +108,10 @@ fn sqlite_may_lose_its_last_commit_by_default() {
     assert_found(|| append_through_crashes::<Connection>(""), &parts);
 }
 
+/// redb 2.6 fails this, when a second outage falls in its repair after the first.
 #[test]
 fn redb_keeps_every_committed_row() {
-    sim().seeds(64).run_fn(|| append_through_crashes::<redb::Database>(""));
+    sim().seeds(1_000).run_fn(|| append_through_crashes::<redb::Database>(""));
 }
 
 fn sell_last_seat(behavior: Option<TransactionBehavior>) -> Result<()> {
