@@ -44,7 +44,11 @@ fn threads_that_keep_each_other_busy_until_a_sleeper_wakes() {
     let (sender, receiver) = std::sync::mpsc::sync_channel(1);
     thread::spawn(|| (thread::sleep(Duration::from_millis(50)), IS_DONE.store(true, SeqCst)));
     let consumer = thread::spawn(move || receiver.iter().count());
-    let sent = (0..).take_while(|_| !IS_DONE.load(SeqCst)).map(|it| sender.send(it)).count();
+    let mut sent = 0;
+    while !IS_DONE.load(SeqCst) {
+        sender.send(sent).unwrap();
+        sent += 1;
+    }
     drop(sender);
     assert_eq!(consumer.join().unwrap(), sent);
 }
