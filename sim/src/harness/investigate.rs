@@ -91,6 +91,12 @@ impl Test<'_> {
         if plan.points != Points::Atomics && crate::capture::has_hooks() {
             mode += " RELOOP_HOOKS=0";
         }
+        // The hooks would have seen such a spin.
+        failure.0.may_be_spin_lock =
+            run.course.signs.may_be_spin_lock && !crate::capture::has_hooks();
+        if plan.is_careful || failure.0.may_be_spin_lock {
+            mode += &format!(" RELOOP_CAREFUL={}", u8::from(plan.is_careful));
+        }
         failure.0.replay = Some(match plan.guide {
             Guide::Seed if has_digest => self.identity.replay_command(plan.seed, run.digest, &mode),
             Guide::Seed => self.identity.command(&format!("RELOOP_SEED={}{mode}", plan.seed)),

@@ -3,6 +3,7 @@
 //! This is the top folder, and may use all the others.
 
 mod build;
+mod careful;
 mod hazards;
 mod hooks;
 mod identity;
@@ -106,7 +107,10 @@ fn test_natively(sim: &Sim, scenario: Scenario) -> Result<Report, Failure> {
 
 fn timeline(sim: &Sim, seed: u64, scenario: Scenario) -> String {
     match Call::new(&sim.clone().ignore_variables(), scenario) {
-        Ok(mut call) => call.once(|call| Test::open(call, 1).timeline(seed)),
+        Ok(mut call) => call.once(|call| {
+            let told = call.carefully_if_stuck(|call| Test::open(call, 1).timeline(seed));
+            told.map_or_else(|failure| failure.to_string(), |(timeline, _)| timeline)
+        }),
         Err(failure) => failure.to_string(),
     }
 }
@@ -163,7 +167,8 @@ impl Call {
         if self.variables.native == Some(Native::Only) {
             return self.natively_only();
         }
-        let mut pass = simulate::simulate(self)?;
+        let (mut pass, warning) = self.carefully_if_stuck(simulate::simulate)?;
+        pass.warnings.extend(warning);
         let is_replay = self.variables.seed.is_some();
         let wants_native =
             self.options.native && self.variables.native != Some(Native::Never) && !is_replay;
@@ -208,8 +213,9 @@ impl Call {
     fn report(&self, pass: Pass) -> Report {
         let call = Self { variables: Variables::default(), ..self.clone() };
         let jobs = self.variables.jobs;
-        let summarise = move || match simulate::summarise(&call, jobs.unwrap_or(call.jobs())) {
-            Ok(summary) => summary,
+        let sweep = move |call: &Self| simulate::summarise(call, jobs.unwrap_or(call.jobs()));
+        let summarise = move || match call.carefully_if_stuck(sweep) {
+            Ok((summary, _)) => summary,
             Err(failure) => panic!("`{}` has no summary, since {failure}", call.identity.name),
         };
         Report { pass, summarise: Box::new(summarise), late_summary: OnceLock::new() }

@@ -60,8 +60,8 @@ impl Test<'_> {
     /// Returns a line for the report.
     pub(super) fn save_regression(&self, plan: &Plan, run: &Run) -> String {
         let moves = run.course.moves.clone();
-        let regression =
-            Regression { seed: plan.seed, points: plan.points, is_paced: plan.is_paced, moves };
+        let Plan { seed, points, is_paced, is_careful, .. } = *plan;
+        let regression = Regression { seed, points, is_paced, is_careful, moves };
         let cause = run.cause().map_or("", |cause| &cause.headline);
         let trace = run.story.as_ref().map_or(Cow::default(), |story| Cow::Borrowed(&story.trace));
         let text = regression.to_text(&format!("`{}` failed: {cause}", self.identity.name), &trace);
@@ -121,8 +121,8 @@ impl Test<'_> {
     /// spawned tokio tasks or std threads, which a run with one runtime refuses.
     fn readings_of(&self, saved: &Regression) -> Vec<Plan> {
         let guide = Guide::Script(saved.moves.clone().into());
-        let stored =
-            Plan { seed: saved.seed, guide, is_paced: saved.is_paced, ..self.plan.clone() };
+        let Regression { seed, is_paced, is_careful, .. } = *saved;
+        let stored = Plan { seed, guide, is_paced, is_careful, ..self.plan.clone() };
         let plan = |points| Plan { points, ..stored.clone() };
         if saved.points >= Points::Calls {
             return vec![plan(saved.points)];

@@ -5,6 +5,7 @@
 //! seed 17
 //! points calls         # format 1 has `mode coroutines` or `mode threads` here
 //! paced                # only if long work takes time in it
+//! careful              # only if it has no switch point in plain code
 //! switch 4:2 to 5      # thread 4, at its second switch point, gives way to thread 5
 //! pick 5:3 to 4        # thread 5 waits or ends there, and thread 4 runs next
 //! stall 2:9
@@ -31,6 +32,7 @@ pub(super) struct Regression {
     pub(super) seed: u64,
     pub(super) points: Points,
     pub(super) is_paced: bool,
+    pub(super) is_careful: bool,
     pub(super) moves: Vec<Move>,
 }
 
@@ -50,6 +52,9 @@ impl Regression {
         _ = writeln!(text, "{HEADER} {format}\nseed {}\n{points}", self.seed);
         if self.is_paced {
             text += "paced\n";
+        }
+        if self.is_careful {
+            text += "careful\n";
         }
         for step in &self.moves {
             _ = match step {
@@ -113,10 +118,14 @@ impl Regression {
             next("`points`")?.value("points", named)?
         };
         let mut line = next("`end`")?;
-        let is_paced = format > 1 && line.is("paced");
-        if is_paced {
-            line = next("`end`")?;
-        }
+        let mut takes_word = |word| {
+            let is_there = format > 1 && line.is(word);
+            if is_there {
+                line = next("`end`")?;
+            }
+            Ok::<_, Damage>(is_there)
+        };
+        let (is_paced, is_careful) = (takes_word("paced")?, takes_word("careful")?);
         let mut moves = Vec::new();
         while !line.is("end") {
             moves.push(
@@ -127,7 +136,7 @@ impl Regression {
         }
         match next("") {
             Ok(line) => Err(line.damage("nothing after `end`")),
-            Err(_) => Ok(Self { seed, points, is_paced, moves }),
+            Err(_) => Ok(Self { seed, points, is_paced, is_careful, moves }),
         }
     }
 }
@@ -216,7 +225,13 @@ mod tests {
         };
         let choice = Move::Choose { label: "disk # \"full\"".into(), nth: 0, value: 3 };
         let moves = vec![run(4, 2, 5, true), run(5, 3, 4, false), run(2, 9, 0, false), choice];
-        Regression { seed: 17, points: Points::OwnRuntimes, is_paced: false, moves }
+        Regression {
+            seed: 17,
+            points: Points::OwnRuntimes,
+            is_paced: false,
+            is_careful: false,
+            moves,
+        }
     }
 
     #[test]
@@ -266,8 +281,9 @@ mod tests {
             Points::Yields,
             Points::Atomics,
         ]);
-        let is_paced = points >= Points::Calls && random.chance(0.5);
-        Regression { seed: random.next(), points, is_paced, moves }
+        let [is_paced, is_careful] =
+            [(); 2].map(|()| points >= Points::Calls && random.chance(0.5));
+        Regression { seed: random.next(), points, is_paced, is_careful, moves }
     }
 
     #[test]

@@ -64,7 +64,9 @@ impl<'a> Test<'a> {
         let venue = booking.open(jobs, variables.seed.is_some());
         let uses_hooks = !variables.ignores_hooks && venue.obstacle_to_hooks().is_none();
         let points = if uses_hooks { Points::Atomics } else { venue.plain_points() };
-        let plan = Plan::of_seed(0, points, venue.config());
+        // The hooks see a spin, and switch away from it.
+        let is_careful = variables.careful == Some(true) && !uses_hooks;
+        let plan = Plan { is_careful, ..Plan::of_seed(0, points, venue.config()) };
         Self { call, options, variables, identity, venue, jobs, plan }
     }
 
@@ -121,14 +123,16 @@ impl<'a> Test<'a> {
         Ok(Plan { seed, wants_story: true, ..self.plan.clone() })
     }
 
-    pub(super) fn timeline(mut self, seed: u64) -> String {
-        let mut run = match self.plan_alone(seed) {
-            Ok(plan) => self.job().run(&plan),
-            Err(failure) => return failure.to_string(),
-        };
+    pub(super) fn timeline(mut self, seed: u64) -> Result<String, Failure> {
+        let plan = self.plan_alone(seed)?;
+        let mut run = self.job().run(&plan);
+        if run.course.signs.may_be_spin_lock {
+            let origin = Origin::Seed { seed, tried: 1 };
+            return Err(self.investigate(Finding::failed(plan, run, origin)));
+        }
         let story = run.tell(self.venue.config());
         let ending = run.verdict.unwrap_or_else(|cause| format!("failed: {}", cause.signature));
-        format!("{}outcome: {ending}\n", timeline::whole(&story.trace, false))
+        Ok(format!("{}outcome: {ending}\n", timeline::whole(&story.trace, false)))
     }
 
     fn replay(mut self, seed: u64) -> Result<Pass, Failure> {

@@ -30,11 +30,12 @@ pub(super) struct Variables {
     pub(super) fork: bool,
     /// Whether a build that has the hooks is to make no use of them.
     pub(super) ignores_hooks: bool,
+    /// `None` makes the runs careful only once one has been stuck.
+    pub(super) careful: Option<bool>,
     pub(super) wall_limit: Option<Duration>,
 }
 
-const NAMES: &str =
-    "SEED, DIGEST, SAVE, SEEDS, TIME, SHARD, JOBS, NATIVE, MODE, HOOKS, FORK and WALL_LIMIT";
+const NAMES: &str = "SEED, DIGEST, SAVE, SEEDS, TIME, SHARD, JOBS, NATIVE, MODE, HOOKS, CAREFUL, FORK and WALL_LIMIT";
 
 impl Variables {
     pub(super) fn read() -> Result<Self, String> {
@@ -75,6 +76,7 @@ impl Variables {
                 "SAVE" => set.save = flag(&value).ok_or_else(|| bad("0 or 1"))?,
                 "FORK" => set.fork = flag(&value).ok_or_else(|| bad("0 or 1"))?,
                 "HOOKS" => set.ignores_hooks = !flag(&value).ok_or_else(|| bad("0 or 1"))?,
+                "CAREFUL" => set.careful = Some(flag(&value).ok_or_else(|| bad("0 or 1"))?),
                 "SEEDS" => {
                     let expected = "a count above 0, or a range such as 100..200";
                     set.seeds = Some(seeds(&value).ok_or_else(|| bad(expected))?);
@@ -186,6 +188,7 @@ mod tests {
             ("RELOOP_TIME", "10"),
             ("RELOOP_NATIVE", "maybe"),
             ("RELOOP_MODE", "fibers"),
+            ("RELOOP_CAREFUL", "very"),
             ("RELOOP_DIGEST", "ab"),
         ];
         for (name, value) in bad {

@@ -24,7 +24,7 @@ impl Handovers {
         // Elsewhere a waker could hold a lock or a thread-local that the next thread really needs.
         let is_safe = cfg!(captures) && setting.engine != Engine::SharedLocals;
         // The hooks put switch points into that plain code.
-        if !is_safe || !matches!(plan.points, Points::Calls | Points::Yields) {
+        if !is_safe || plan.is_careful || !matches!(plan.points, Points::Calls | Points::Yields) {
             return Self::Uncounted;
         }
         let is_heeded = plan.may_heed_handovers && plan.seed % ONE_SEED_IN == 1;

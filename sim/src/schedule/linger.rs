@@ -28,7 +28,10 @@ impl Scheduler {
         let actor = current_thread();
         let Some((mut state, me)) = self.caller() else { return };
         let is_alone = !state.has_ready_thread() && state.deadlines.next().is_none();
-        if is_alone || state.phase != Phase::Running {
+        if is_alone
+            || state.phase != Phase::Running
+            || !state.may_switch_in_plain_code(me, &self.plan)
+        {
             return;
         }
         if state.recording.lingerings_left.is_none() {

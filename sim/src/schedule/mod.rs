@@ -12,6 +12,7 @@
 
 #[cfg_attr(not(kernel), expect(dead_code, reason = "only x86-64 Linux has the hooks"))]
 mod atomics;
+mod careful;
 mod config;
 mod deadlines;
 mod decide;

@@ -54,6 +54,8 @@ pub(crate) struct Plan {
     pub(crate) may_heed_handovers: bool,
     /// Whether [work takes time](super::pace).
     pub(crate) is_paced: bool,
+    /// Whether it has [no switch point in plain code](super::careful).
+    pub(crate) is_careful: bool,
     /// Whether to record the moves and each step, which costs time.
     pub(crate) explain: bool,
     /// Whether a report will be made of it, so that it needs stacks, its trace and its output.
@@ -79,6 +81,7 @@ impl Plan {
             max_steps: config.max_steps,
             may_heed_handovers: true,
             is_paced: false,
+            is_careful: false,
             explain: false,
             wants_story: false,
             shows_output: false,

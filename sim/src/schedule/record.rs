@@ -43,6 +43,8 @@ pub(crate) struct Signs {
     pub(crate) had_outside_peer: bool,
     /// Its plan was [paced](super::pace).
     pub(crate) was_paced: bool,
+    /// It was stuck in real time, and a [careful](super::careful) run might not be.
+    pub(crate) may_be_spin_lock: bool,
     /// Threads that could not be unwound.
     pub(crate) leaked: usize,
     /// It was given up on, or its record is not whole. Another run would cost as much for nothing.

@@ -172,8 +172,8 @@ impl Scheduler {
         site: &'static Location<'static>,
     ) -> bool {
         let Some((mut state, me)) = self.caller() else { return true };
-        if self.plan.points < Points::Calls
-            && object.is_some_and(|it| it.kind() == ObjectKind::Once)
+        if object.is_some_and(|it| it.kind() == ObjectKind::Once)
+            && (self.plan.points < Points::Calls || !state.may_switch_in_plain_code(me, &self.plan))
         {
             return true;
         }
@@ -219,11 +219,13 @@ impl Scheduler {
             // A thread that spins here must not hold up the end of the run.
             return drop(self.follow(state, me, Next::Stop));
         }
-        if self.plan.wants_story {
-            state.thread(me).foreign_stack = Stack::here();
-        }
         if access == Access::Yield {
             state.thread(me).keep_streaks();
+        } else if !state.may_switch_in_plain_code(me, &self.plan) {
+            return;
+        }
+        if self.plan.wants_story {
+            state.thread(me).foreign_stack = Stack::here();
         }
         let op = Op { is_foreign: true, ..Op::at(access, 0, Location::caller()) };
         drop(self.offer_turn(state, me, op));

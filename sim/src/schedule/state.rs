@@ -103,6 +103,8 @@ pub(crate) struct SimThread {
     alarm: Option<AlarmKey>,
     /// Its switch points and waits so far.
     pub(super) points: u32,
+    /// The latest of those that a [careful](super::careful) run would not have had.
+    pub(super) point_in_plain_code: Option<u32>,
     /// Its switch points since it last waited or handed out work.
     pub(super) spin: u32,
     pub(super) trail: Trail,
@@ -306,6 +308,8 @@ impl State {
     /// already, this counts even after it has stopped.
     pub(crate) fn cut_off(&mut self, mishap: Mishap) {
         if !matches!(self.ending, Some(Err(_))) {
+            self.signs.may_be_spin_lock =
+                matches!(mishap, Mishap::Stuck { .. }) && self.is_any_stopped_in_plain_code();
             self.ending = Some(Err(Box::new(mishap)));
         }
         self.stop();

@@ -10,6 +10,7 @@ mod output;
 mod outside_world;
 mod plain_functions;
 mod processes;
+mod spin_locks;
 
 use reloop_sim::{Mode, Sim};
 
@@ -26,7 +27,8 @@ fn setting<'a>(report: &'a str, name: &str) -> &'a str {
 /// All that `test` prints when it is run as the replay command of `report` says, and fails.
 fn replay(test: &str, report: &str) -> String {
     let mut command = crate::support::this_binary(test);
-    for name in ["RELOOP_SEED", "RELOOP_DIGEST"].into_iter().filter(|name| report.contains(name)) {
+    let names = ["RELOOP_SEED", "RELOOP_DIGEST", "RELOOP_CAREFUL"];
+    for name in names.into_iter().filter(|name| report.contains(name)) {
         command.env(name, setting(report, name));
     }
     let (passed, output) = crate::support::run(&mut command);

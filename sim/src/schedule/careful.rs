@@ -1,0 +1,27 @@
+//! Runs in which no thread gives way in plain code.
+//!
+//! A thread that gives way at a file call, a wake or a probe may hold a spin lock. The next thread
+//! that wants the lock then spins for good, unless it yields. A *careful* run leaves those switch
+//! points out, and keeps Reloop's own, the waits and the yields.
+
+use super::Plan;
+use super::state::{State, Status};
+use reloop_model::ThreadId;
+
+impl State {
+    /// Whether `me` may give way at such a switch point, as its next step.
+    #[inline]
+    pub(super) fn may_switch_in_plain_code(&mut self, me: ThreadId, plan: &Plan) -> bool {
+        let thread = self.thread(me);
+        thread.point_in_plain_code = (!plan.is_careful).then_some(thread.points + 1);
+        !plan.is_careful
+    }
+
+    /// Whether a thread has given way at one, and has not had a turn since.
+    pub(super) fn is_any_stopped_in_plain_code(&self) -> bool {
+        self.threads.iter().any(|thread| {
+            let is_stopped = matches!(thread.status, Status::Ready | Status::Blocked(_));
+            is_stopped && thread.point_in_plain_code == Some(thread.points)
+        })
+    }
+}
