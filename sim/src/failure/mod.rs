@@ -50,8 +50,8 @@ pub(crate) struct Facts {
     pub(crate) notes: Vec<String>,
     pub(crate) digest: u64,
     pub(crate) distinct_schedules: u64,
-    /// Whether a careful run might have passed.
-    pub(crate) may_be_spin_lock: bool,
+    /// If careful runs might pass: what went wrong, and why they might.
+    pub(crate) case_for_care: Option<String>,
 }
 
 /// Which run failed.
@@ -88,7 +88,7 @@ impl Failure {
             notes,
             digest,
             distinct_schedules,
-            may_be_spin_lock: false,
+            case_for_care: None,
         }))
     }
 

@@ -1,6 +1,7 @@
-//! Searching again with careful runs, when a spin lock may be why a run was stuck.
+//! Searching again with careful runs, when switch points in plain code may be all that is wrong.
 //!
-//! The whole search begins again, since each stuck run costs the wall-clock limit.
+//! They can leave a spin lock held, show that a real file changes, or be too many to try them all.
+//! The whole search begins again, so that its result does not depend on which seed met that first.
 
 use super::Call;
 use crate::{Failure, FailureKind, Mode};
@@ -10,30 +11,31 @@ const STILL_HELD: &str = "An earlier run was stuck too, and still holds any stat
 
 impl Call {
     /// What `search` finds, and a warning if it took a second, careful search.
-    pub(super) fn carefully_if_stuck<T>(
+    pub(super) fn carefully_if_needed<T>(
         &self,
         search: impl Fn(&Self) -> Result<T, Failure>,
     ) -> Result<(T, Option<String>), Failure> {
-        let stuck = match search(self) {
-            Err(failure) if failure.0.may_be_spin_lock && self.variables.careful.is_none() => {
-                failure
-            }
-            result => return result.map(|found| (found, None)),
+        let first = match search(self) {
+            Ok(found) => return Ok((found, None)),
+            Err(failure) => failure,
         };
+        // Under the hooks, plain code has switch points whatever is left out.
+        let may_retry = self.variables.careful.is_none() && !crate::capture::has_hooks();
+        let Some(case) = first.0.case_for_care.as_ref().filter(|_| may_retry) else {
+            return Err(first);
+        };
+        let warning = format!(
+            "{case}. So the test began again with no switch point in plain code, which finds fewer \
+             races. RELOOP_CAREFUL=1 goes straight to that, and RELOOP_CAREFUL=0 shows the failure"
+        );
         let mut careful = self.clone();
         careful.variables.careful = Some(true);
-        let warning = format!(
-            "{}, perhaps on a spin lock. So the test began again with no switch point in plain \
-             code, which finds fewer races. RELOOP_CAREFUL=1 spares that wait, RELOOP_CAREFUL=0 \
-             shows the stuck run, and this explores every race: {}",
-            stuck.0.cause.headline,
-            self.identity.built(true),
-        );
-        search(&careful).map(|found| (found, Some(warning))).map_err(|mut failure| {
-            if failure.kind() == FailureKind::Stuck && self.booking.mode != Mode::Sealed {
-                failure.0.notes.push(STILL_HELD.into());
+        search(&careful).map(|found| (found, Some(warning))).map_err(|mut second| {
+            let were_stuck = [&first, &second].iter().all(|it| it.kind() == FailureKind::Stuck);
+            if were_stuck && self.booking.mode != Mode::Sealed {
+                second.0.notes.push(STILL_HELD.into());
             }
-            failure
+            second
         })
     }
 }

@@ -32,9 +32,8 @@ fn is_worth_repeating(run: &Run) -> bool {
 impl Test<'_> {
     pub(super) fn investigate(&self, finding: Finding) -> Failure {
         let Finding { plan, mut run, repeat, origin, distinct_schedules } = finding;
-        let is_paced = run.course.signs.was_paced;
-        let plan =
-            Plan { is_paced, explain: true, wants_story: false, shows_output: false, ..plan };
+        let pacing = run.course.signs.pacing;
+        let plan = Plan { pacing, explain: true, wants_story: false, shows_output: false, ..plan };
         if !is_worth_repeating(&run) {
             return self.describe(&plan, run, origin);
         }
@@ -92,9 +91,11 @@ impl Test<'_> {
             mode += " RELOOP_HOOKS=0";
         }
         // The hooks would have seen such a spin.
-        failure.0.may_be_spin_lock =
-            run.course.signs.may_be_spin_lock && !crate::capture::has_hooks();
-        if plan.is_careful || failure.0.may_be_spin_lock {
+        if run.course.signs.may_be_spin_lock && !crate::capture::has_hooks() {
+            let headline = &failure.0.cause.headline;
+            failure.0.case_for_care = Some(format!("{headline}, perhaps on a spin lock"));
+        }
+        if plan.is_careful || failure.0.case_for_care.is_some() {
             mode += &format!(" RELOOP_CAREFUL={}", u8::from(plan.is_careful));
         }
         failure.0.replay = Some(match plan.guide {
@@ -123,6 +124,11 @@ impl Test<'_> {
     ) -> Failure {
         let cause = self.nondeterminism(plan, &first, second);
         let mut failure = Failure::new(&self.identity.name, cause, origin);
+        let is_same_pass = first.verdict.is_ok() && first.ending() == second.ending();
+        if is_same_pass && first.course.signs.switched_at_real_files {
+            let case = "one seed took two courses, perhaps since a real file or folder changes";
+            failure.0.case_for_care = Some(case.into());
+        }
         failure.0.trace = first.tell(self.venue.config()).trace;
         failure.0.notes.extend(self.venue.ran.caveat.clone());
         failure

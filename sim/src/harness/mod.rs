@@ -53,6 +53,9 @@ use venue::{Booking, Ran};
 const SHARED_STATICS: &str = "The seeds ran in this process. If it fails only after them, they left \
     something in a static, such as a simulated `Instant`. `Mode::Sealed` prevents that.";
 
+const OTHER_CORES: &str = "the native run showed what no seed did, perhaps since the scenario asks \
+    for the count of cores, and this machine's is not the setting `cores`";
+
 /// The settings that decide which runs are made, and never the course of one.
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
@@ -108,11 +111,15 @@ fn test_natively(sim: &Sim, scenario: Scenario) -> Result<Report, Failure> {
 fn timeline(sim: &Sim, seed: u64, scenario: Scenario) -> String {
     match Call::new(&sim.clone().ignore_variables(), scenario) {
         Ok(mut call) => call.once(|call| {
-            let told = call.carefully_if_stuck(|call| Test::open(call, 1).timeline(seed));
+            let told = call.carefully_if_needed(|call| Test::open(call, 1).timeline(seed));
             told.map_or_else(|failure| failure.to_string(), |(timeline, _)| timeline)
         }),
         Err(failure) => failure.to_string(),
     }
+}
+
+fn real_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 impl Call {
@@ -159,15 +166,14 @@ impl Call {
     }
 
     fn jobs(&self) -> usize {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        self.variables.jobs.or(self.options.jobs).unwrap_or_else(cores)
+        self.variables.jobs.or(self.options.jobs).unwrap_or_else(real_cores)
     }
 
     fn test(&self) -> Result<Pass, Failure> {
         if self.variables.native == Some(Native::Only) {
             return self.natively_only();
         }
-        let (mut pass, warning) = self.carefully_if_stuck(simulate::simulate)?;
+        let (mut pass, warning) = self.carefully_if_needed(simulate::simulate)?;
         pass.warnings.extend(warning);
         let is_replay = self.variables.seed.is_some();
         let wants_native =
@@ -178,15 +184,25 @@ impl Call {
             pass.warnings.push(why.into());
         } else if wants_native {
             let simulated = pass.summary.as_ref().map(|summary| &summary.0);
-            let (summary, _) = self.run_natively(simulated).map_err(|mut failure| {
+            let has_other_cores = pass.counted_cores && self.has_other_cores();
+            let compared = simulated.filter(|_| !has_other_cores);
+            let (summary, _) = self.run_natively(compared).map_err(|mut failure| {
                 if pass.ran.mode != Mode::Sealed {
                     failure.0.notes.push(SHARED_STATICS.into());
                 }
                 failure
             })?;
+            if has_other_cores && simulated.is_some_and(|it| !summary.beyond(it).is_empty()) {
+                pass.warnings.push(OTHER_CORES.into());
+            }
             pass.native_summary = Some(Carried(summary));
         }
         Ok(pass)
+    }
+
+    /// Whether `available_parallelism` gives a native run another count than a seed.
+    fn has_other_cores(&self) -> bool {
+        real_cores() != self.booking.config.visible_cores()
     }
 
     fn pass(&self, totals: Totals, extent: Extent, ran: Ran) -> Pass {
@@ -204,6 +220,7 @@ impl Call {
             digest: totals.digest,
             leaked: totals.leaked,
             has_no_native_form: totals.has_no_native_form,
+            counted_cores: totals.counted_cores,
             warnings: totals.remarks.values().map(|(_, it)| remarks::sentence(it)).collect(),
             summary: is_whole.then_some(Carried(totals.summary)),
             native_summary: None,
@@ -214,7 +231,7 @@ impl Call {
         let call = Self { variables: Variables::default(), ..self.clone() };
         let jobs = self.variables.jobs;
         let sweep = move |call: &Self| simulate::summarise(call, jobs.unwrap_or(call.jobs()));
-        let summarise = move || match call.carefully_if_stuck(sweep) {
+        let summarise = move || match call.carefully_if_needed(sweep) {
             Ok((summary, _)) => summary,
             Err(failure) => panic!("`{}` has no summary, since {failure}", call.identity.name),
         };

@@ -60,8 +60,8 @@ impl Test<'_> {
     /// Returns a line for the report.
     pub(super) fn save_regression(&self, plan: &Plan, run: &Run) -> String {
         let moves = run.course.moves.clone();
-        let Plan { seed, points, is_paced, is_careful, .. } = *plan;
-        let regression = Regression { seed, points, is_paced, is_careful, moves };
+        let Plan { seed, points, pacing, is_careful, .. } = *plan;
+        let regression = Regression { seed, points, pacing, is_careful, moves };
         let cause = run.cause().map_or("", |cause| &cause.headline);
         let trace = run.story.as_ref().map_or(Cow::default(), |story| Cow::Borrowed(&story.trace));
         let text = regression.to_text(&format!("`{}` failed: {cause}", self.identity.name), &trace);
@@ -121,8 +121,8 @@ impl Test<'_> {
     /// spawned tokio tasks or std threads, which a run with one runtime refuses.
     fn readings_of(&self, saved: &Regression) -> Vec<Plan> {
         let guide = Guide::Script(saved.moves.clone().into());
-        let Regression { seed, is_paced, is_careful, .. } = *saved;
-        let stored = Plan { seed, guide, is_paced, is_careful, ..self.plan.clone() };
+        let Regression { seed, pacing, is_careful, .. } = *saved;
+        let stored = Plan { seed, guide, pacing, is_careful, ..self.plan.clone() };
         let plan = |points| Plan { points, ..stored.clone() };
         if saved.points >= Points::Calls {
             return vec![plan(saved.points)];
@@ -143,10 +143,10 @@ impl Test<'_> {
             run => Err(self.investigate(Finding::failed(plan, run, origin))),
         };
         let run = check(Plan { explain: true, ..plan.clone() }, Origin::Regression(name.into()))?;
-        let is_paced = run.course.signs.was_paced;
+        let pacing = run.course.signs.pacing;
         // Moves that can all be made may still fall at other places than they did.
         for moves in nearby(&saved.moves, saved.seed) {
-            let plan = Plan { guide: Guide::Script(moves.into()), is_paced, ..plan.clone() };
+            let plan = Plan { guide: Guide::Script(moves.into()), pacing, ..plan.clone() };
             check(plan, Origin::NearRegression(name.into()))?;
         }
         Ok(fits(&saved.moves, &run.course.moves))

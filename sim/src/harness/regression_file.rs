@@ -4,7 +4,7 @@
 //! reloop-regression 2
 //! seed 17
 //! points calls         # format 1 has `mode coroutines` or `mode threads` here
-//! paced                # only if long work takes time in it
+//! paced                # only if long work takes time in it; `clock-paced` for a spin on the clock
 //! careful              # only if it has no switch point in plain code
 //! switch 4:2 to 5      # thread 4, at its second switch point, gives way to thread 5
 //! pick 5:3 to 4        # thread 5 waits or ends there, and thread 4 runs next
@@ -14,7 +14,7 @@
 //! ```
 
 use crate::Mode;
-use crate::schedule::Points;
+use crate::schedule::{Pacing, Points};
 use crate::search::script::Move;
 use crate::search::{CLOCK, Point};
 use reloop_model::{ThreadId, Trace};
@@ -31,7 +31,7 @@ const POINTS: [(Points, &str); 3] =
 pub(super) struct Regression {
     pub(super) seed: u64,
     pub(super) points: Points,
-    pub(super) is_paced: bool,
+    pub(super) pacing: Pacing,
     pub(super) is_careful: bool,
     pub(super) moves: Vec<Move>,
 }
@@ -50,9 +50,11 @@ impl Regression {
             None => (1, "mode threads".into()),
         };
         _ = writeln!(text, "{HEADER} {format}\nseed {}\n{points}", self.seed);
-        if self.is_paced {
-            text += "paced\n";
-        }
+        text += match self.pacing {
+            Pacing::Nothing => "",
+            Pacing::Clock => "clock-paced\n",
+            Pacing::Work => "paced\n",
+        };
         if self.is_careful {
             text += "careful\n";
         }
@@ -125,7 +127,14 @@ impl Regression {
             }
             Ok::<_, Damage>(is_there)
         };
-        let (is_paced, is_careful) = (takes_word("paced")?, takes_word("careful")?);
+        let pacing = if takes_word("paced")? {
+            Pacing::Work
+        } else if takes_word("clock-paced")? {
+            Pacing::Clock
+        } else {
+            Pacing::Nothing
+        };
+        let is_careful = takes_word("careful")?;
         let mut moves = Vec::new();
         while !line.is("end") {
             moves.push(
@@ -136,7 +145,7 @@ impl Regression {
         }
         match next("") {
             Ok(line) => Err(line.damage("nothing after `end`")),
-            Err(_) => Ok(Self { seed, points, is_paced, is_careful, moves }),
+            Err(_) => Ok(Self { seed, points, pacing, is_careful, moves }),
         }
     }
 }
@@ -228,7 +237,7 @@ mod tests {
         Regression {
             seed: 17,
             points: Points::OwnRuntimes,
-            is_paced: false,
+            pacing: Pacing::Nothing,
             is_careful: false,
             moves,
         }
@@ -281,9 +290,13 @@ mod tests {
             Points::Yields,
             Points::Atomics,
         ]);
-        let [is_paced, is_careful] =
-            [(); 2].map(|()| points >= Points::Calls && random.chance(0.5));
-        Regression { seed: random.next(), points, is_paced, is_careful, moves }
+        let (pacing, is_careful) = match points >= Points::Calls {
+            true => {
+                (random.one_of(&[Pacing::Nothing, Pacing::Clock, Pacing::Work]), random.chance(0.5))
+            }
+            false => (Pacing::Nothing, false),
+        };
+        Regression { seed: random.next(), points, pacing, is_careful, moves }
     }
 
     #[test]

@@ -35,6 +35,7 @@ pub(super) struct Pass {
     pub(super) digest: u64,
     pub(super) leaked: usize,
     pub(super) has_no_native_form: bool,
+    pub(super) counted_cores: bool,
     pub(super) warnings: Vec<String>,
     /// `None` if a variable kept some of the test's own seeds from running.
     pub(super) summary: Option<Carried>,

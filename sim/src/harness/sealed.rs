@@ -96,7 +96,8 @@ impl Sealed {
     ) -> Result<Self, String> {
         let scenario = booking.scenario.type_name.into();
         let greeting = encode(&Greeting { restart: restart.clone(), scenario });
-        let seal = Seal::start(&restart.test, jobs.min(MOST_JOBS), shows_output, &greeting)?;
+        let (jobs, limit) = (jobs.min(MOST_JOBS), booking.config.wall_limit);
+        let seal = Seal::start(&restart.test, jobs, shows_output, &greeting, limit)?;
         Ok(Self { seal, config: booking.config.clone() })
     }
 

@@ -10,7 +10,7 @@ use super::variables::Variables;
 use super::venue::{Job, Venue};
 use super::{Call, Options};
 use crate::failure::{Cause, FailureKind, Origin, count, timeline};
-use crate::schedule::{Guide, Plan, Points};
+use crate::schedule::{Guide, Pacing, Plan, Points};
 use crate::search::profile::{MORE_PROFILED_SEEDS, PROFILED_SEED, Profile};
 use crate::{Failure, Summary};
 use std::sync::Arc;
@@ -83,8 +83,12 @@ impl<'a> Test<'a> {
     /// In the test's own process, this run also lets libraries do their one-time start-up before
     /// any run that counts, in a sweep and in a replay alike.
     pub(super) fn make_profile(&mut self) -> Result<(), Failure> {
-        let seeded =
-            Plan { seed: PROFILED_SEED, is_paced: false, profile: None, ..self.plan.clone() };
+        let seeded = Plan {
+            seed: PROFILED_SEED,
+            pacing: Pacing::Nothing,
+            profile: None,
+            ..self.plan.clone()
+        };
         let mut plan = Plan { guide: Guide::Profile, explain: true, ..seeded.clone() };
         let origin = Origin::Seed { seed: PROFILED_SEED, tried: 1 };
         let mut run = self.job().run(&plan);
@@ -98,8 +102,8 @@ impl<'a> Test<'a> {
             return Err(self.investigate(Finding::failed(seeded, run, origin)));
         }
         // Each seed would otherwise spend all its steps before it is paced.
-        plan.is_paced = run.course.signs.was_paced;
-        self.plan.is_paced = plan.is_paced;
+        plan.pacing = run.course.signs.pacing;
+        self.plan.pacing = plan.pacing;
         if !self.venue.is_sealed() && !run.course.signs.was_cut_off {
             // Its start-up may have shaped it, or a static may hide its failure from all later runs.
             let first = self.confirmed(self.job(), &plan, run);

@@ -234,6 +234,7 @@ impl Test<'_> {
     pub(super) fn explore(&self, search: Exhaustive) -> Result<Totals, Failure> {
         let (mut tree, mut totals) = (Tree::new(search), Totals::default());
         let (job, mut progress, started) = (self.job(), self.progress(true), Instant::now());
+        let mut has_plain_points = false;
         for place in 0..search.budget {
             progress.show(place, started.elapsed());
             let (seed, guide) = (self.options.seeds.start, Guide::Path(tree.path()));
@@ -245,6 +246,7 @@ impl Test<'_> {
                     finding.distinct_schedules = totals.schedules.len() as u64;
                     self.investigate(*finding)
                 })?;
+            has_plain_points |= run.course.signs.switched_in_plain_code;
             let has_more = tree.advance(&run.course.forks);
             totals.add(run, place, true);
             if !has_more {
@@ -255,6 +257,10 @@ impl Test<'_> {
             format!("budget spent: {} passed, and more remain", count(totals.runs, "schedule"));
         let advice =
             "Raise the budget, lower the bound on preemptions, or make the scenario smaller.";
-        Err(self.fails(Cause::new(FailureKind::SearchBudget, headline).with([advice])))
+        let mut failure =
+            self.fails(Cause::new(FailureKind::SearchBudget, headline).with([advice]));
+        let case = || format!("the search spent its budget of {} schedules", search.budget);
+        failure.0.case_for_care = has_plain_points.then(case);
+        Err(failure)
     }
 }

@@ -27,6 +27,7 @@ pub(super) struct Totals {
     pub(super) sometimes: BTreeMap<Text, (bool, Site)>,
     pub(super) could_overlap: bool,
     pub(super) has_no_native_form: bool,
+    pub(super) counted_cores: bool,
     /// Each with the first place at which it was made.
     pub(super) remarks: BTreeMap<(Topic, String), (u64, Remark)>,
 }
@@ -42,6 +43,7 @@ impl Totals {
         self.leaked += course.signs.leaked;
         self.could_overlap |= course.signs.could_overlap;
         self.has_no_native_form |= course.signs.has_no_native_form;
+        self.counted_cores |= course.signs.counted_cores;
         self.note_schedule(course.schedule, place);
         for remark in course.remarks {
             self.note_remark(remark, place);
@@ -85,6 +87,7 @@ impl Totals {
         self.leaked += other.leaked;
         self.could_overlap |= other.could_overlap;
         self.has_no_native_form |= other.has_no_native_form;
+        self.counted_cores |= other.counted_cores;
         for (place, remark) in other.remarks.into_values() {
             self.note_remark(remark, place);
         }

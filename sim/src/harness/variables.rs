@@ -30,7 +30,7 @@ pub(super) struct Variables {
     pub(super) fork: bool,
     /// Whether a build that has the hooks is to make no use of them.
     pub(super) ignores_hooks: bool,
-    /// `None` makes the runs careful only once one has been stuck.
+    /// `None` makes the runs careful only if others have failed for want of that.
     pub(super) careful: Option<bool>,
     pub(super) wall_limit: Option<Duration>,
 }

@@ -6,7 +6,7 @@ use super::run::Run;
 use super::sealed::{Restart, Sealed};
 use crate::Mode;
 use crate::run::Scenario;
-use crate::schedule::{Config, Plan, Points, Setting};
+use crate::schedule::{Config, Pacing, Plan, Points, Setting};
 use crate::threads::Engine;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -173,15 +173,20 @@ impl Job<'_> {
 
     /// Makes at least the first run of `batch`, and none after one that fails.
     ///
-    /// A run that spends its steps is made again, paced. That one counts, unless it spends them too.
+    /// A run that may only lack time is made again, paced. That one counts, unless it too spends
+    /// its steps with all its work paced.
     pub(super) fn run_batch(self, plan: &Plan, batch: Batch) -> Vec<Run> {
         let mut runs = self.run_as_planned(plan, batch);
         let seed = plan.seed + (runs.len() as u64 - 1) * batch.stride;
-        let may_pace = !plan.is_paced && plan.points >= Points::Calls;
-        if let Some(last) = runs.last_mut().filter(|last| may_pace && last.has_spent_its_steps()) {
-            let paced = Plan { seed, is_paced: true, ..plan.clone() };
+        let mut tried = plan.pacing;
+        while plan.points >= Points::Calls
+            && let Some(last) = runs.last_mut()
+            && let Some(pacing) = last.pacing_that_may_help(tried)
+        {
+            tried = pacing;
+            let paced = Plan { seed, pacing, ..plan.clone() };
             let again = self.run_as_planned(&paced, Batch { count: 1, ..batch }).swap_remove(0);
-            if !again.has_spent_its_steps() {
+            if pacing != Pacing::Work || !again.has_spent_its_steps() {
                 *last = again;
             }
         }

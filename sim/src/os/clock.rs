@@ -2,7 +2,7 @@
 
 use super::net::HostId;
 use super::{Answer, World};
-use crate::schedule::{Blocked, Points};
+use crate::schedule::{Blocked, Pacing, Phase, Points};
 use crate::search::random::mix;
 use crate::threads::{Stack, captures};
 use reloop_model::{Access, Kind, Site};
@@ -14,8 +14,10 @@ const WALL_ORIGIN: Duration = Duration::from_secs(1_735_689_600);
 /// Far enough from zero that code can subtract from `Instant::now()`.
 const UPTIME_SECONDS: u64 = 1_000_000;
 
-/// A thread that reads the clock this often with no other step is waiting for it to move.
+/// A thread that reads the clock this often with no other step may be waiting for it to move.
 const READS_BEFORE_PAUSES: u64 = 10_000;
+/// Or it may only have many things to stamp, so a run that is not paced lets it go on to here.
+const MOST_UNPACED_READS: u64 = 1_000_000;
 const READS_PER_PAUSE: u64 = 16;
 const YIELDS_PER_PAUSE: u64 = 256;
 /// In nanoseconds.
@@ -115,7 +117,7 @@ impl World {
         let reads = state.running_thread().map_or(0, |thread| thread.count_clock_read());
         drop(state);
         if reads > READS_BEFORE_PAUSES && self.plan.points >= Points::Calls {
-            self.pause_spin_on_clock(reads - READS_BEFORE_PAUSES);
+            self.watch_spin_on_clock(reads);
         }
         self.origin(clock) + Duration::from_nanos(self.now())
     }
@@ -125,9 +127,22 @@ impl World {
         nanoseconds(self.origin(Clock::Monotonic)) + self.now()
     }
 
+    #[cold]
+    fn watch_spin_on_clock(&self, reads: u64) {
+        let mut state = self.lock();
+        state.signs.may_spin_on_clock = true;
+        if self.plan.pacing == Pacing::Nothing && reads > MOST_UNPACED_READS {
+            state.spend_budget();
+        }
+        let must_pause = self.plan.pacing != Pacing::Nothing || state.phase != Phase::Running;
+        drop(state);
+        if must_pause {
+            self.pause_spin_on_clock(reads - READS_BEFORE_PAUSES);
+        }
+    }
+
     /// The pauses are short at first, for code that calibrates a counter against the clock. Then
     /// they double every hundred, so that a spin of any length ends.
-    #[cold]
     fn pause_spin_on_clock(&self, reads: u64) {
         if reads.is_multiple_of(READS_PER_PAUSE) {
             let doublings = ((reads / READS_PER_PAUSE).saturating_sub(1_000) / 100).min(20);

@@ -6,9 +6,6 @@ use crate::search::random::{ScenarioRandom, mix};
 use crate::threads::Stack;
 use reloop_model::{Hazard, ThreadKind};
 
-/// With one core, rayon and tokio would start one worker, and no race between two could be found.
-const LEAST_CORES: usize = 2;
-
 impl World {
     /// Each thread and length has its own sequence, so that a library's one-time start-up, which
     /// only the first run of a process sees, shifts nothing else.
@@ -22,9 +19,10 @@ impl World {
         ScenarioRandom::of_system(self.plan.seed, request).fill(buffer);
     }
 
-    /// What `available_parallelism` gives.
+    /// For a scenario that asks.
     pub(crate) fn cores(&self) -> usize {
-        self.setting.config.cores.max(LEAST_CORES)
+        self.lock().signs.counted_cores = true;
+        self.setting.config.visible_cores()
     }
 
     pub(crate) fn own_thread_number(&self) -> usize {

@@ -3,7 +3,7 @@
 use super::tokio_clock::TokioClock;
 use super::{Scenario, platform_of};
 use crate::os::{World, here};
-use crate::schedule::{Alarm, Mishap, Next, Phase, Status, room_for_threads};
+use crate::schedule::{Alarm, Mishap, Next, Pacing, Phase, Status, room_for_threads};
 use crate::threads::{self, Coroutine, Engine, Stack, captures};
 use reloop::platform::SavedThread;
 use reloop_model::ThreadId;
@@ -78,7 +78,7 @@ impl Driver<'_> {
                 Next::Run(thread) => self.resume(thread),
                 Next::Stall => {
                     let until = self.world.lock().stall_end;
-                    if self.world.plan.is_paced {
+                    if self.world.plan.pacing == Pacing::Work {
                         // Such a run may never be idle.
                         self.wait_for_outside(Some(until));
                     }

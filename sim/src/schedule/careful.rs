@@ -12,9 +12,13 @@ impl State {
     /// Whether `me` may give way at such a switch point, as its next step.
     #[inline]
     pub(super) fn may_switch_in_plain_code(&mut self, me: ThreadId, plan: &Plan) -> bool {
+        if plan.is_careful {
+            return false;
+        }
+        self.signs.switched_in_plain_code = true;
         let thread = self.thread(me);
-        thread.point_in_plain_code = (!plan.is_careful).then_some(thread.points + 1);
-        !plan.is_careful
+        thread.point_in_plain_code = Some(thread.points + 1);
+        true
     }
 
     /// Whether a thread has given way at one, and has not had a turn since.

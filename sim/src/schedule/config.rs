@@ -21,6 +21,12 @@ pub(crate) struct Config {
 }
 
 impl Config {
+    /// What `available_parallelism` gives. With one core, rayon and tokio would start one worker,
+    /// and no race between two could be found.
+    pub(crate) fn visible_cores(&self) -> usize {
+        self.cores.max(2)
+    }
+
     /// The most events of one run, simulated or native. Its steps alone would not bound its memory.
     pub(crate) fn most_events(&self) -> u64 {
         const EVENTS_PER_STEP: u64 = 8;

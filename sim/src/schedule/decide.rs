@@ -29,6 +29,8 @@ const FIRST_TICK: u64 = 10_000;
 const LONGEST_TICK: u64 = 1_000_000_000;
 /// How long threads may go on after the main one has ended.
 const DRAINING_STEPS: u64 = 10_000;
+/// So many calls on real files and uses of a `Once` do not count towards `max_steps`.
+const FREE_CALLS: u32 = 1_000_000;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Next {
@@ -59,6 +61,9 @@ pub(super) struct Decider {
     pub(super) steps: u64,
     pub(super) readied: u64,
     step_limit: u64,
+    /// What a report gives as the limit.
+    max_steps: u64,
+    free_calls_left: u32,
     stall_left: u64,
     stall_offer: StallOffer,
     preempts_anywhere: bool,
@@ -97,6 +102,8 @@ impl Decider {
             steps: 0,
             readied: 0,
             step_limit: plan.max_steps,
+            max_steps: plan.max_steps,
+            free_calls_left: FREE_CALLS,
             stall_left: setting.config.max_stall.as_nanos().try_into().unwrap_or(u64::MAX),
             stall_offer: StallOffer::default(),
             preempts_anywhere: plan.points == Points::Atomics,
@@ -282,10 +289,19 @@ impl State {
         Next::Stall
     }
 
+    /// For a step that an ordinary program takes by the thousand, with no thought of threads.
+    pub(crate) fn allow_free_call(&mut self) {
+        let decider = &mut self.decider;
+        if decider.free_calls_left > 0 && self.phase == Phase::Running {
+            decider.free_calls_left -= 1;
+            decider.step_limit = decider.step_limit.saturating_add(1);
+        }
+    }
+
     #[cold]
-    fn spend_budget(&mut self) {
+    pub(crate) fn spend_budget(&mut self) {
         if self.phase == Phase::Running {
-            let limit = self.decider.step_limit;
+            let limit = self.decider.max_steps;
             self.fail(Mishap::StepBudget { limit, holds: self.holds() });
         }
         self.stop();

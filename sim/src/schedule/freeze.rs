@@ -3,7 +3,7 @@
 //! A frozen thread simply gets no turn, so a crash runs none of its code, not even a destructor.
 
 use super::state::{Blocked, SimThread, State, Status};
-use super::{Points, Scheduler};
+use super::{Pacing, Points, Scheduler};
 use crate::search::Op;
 use reloop_model::{Access, Kind, Text, ThreadId};
 use std::collections::BTreeMap;
@@ -72,7 +72,7 @@ impl Scheduler {
         self.lock().processes.starting.push((process, self.now() + LONGEST_START));
         let began = self.now();
         for _ in 0..MOST_TURNS_TO_START {
-            let is_taking_time = self.plan.is_paced && self.now() > began;
+            let is_taking_time = self.plan.pacing == Pacing::Work && self.now() > began;
             if is_taking_time || !self.lock().has_thread(process, |it| matches!(it, Status::Ready))
             {
                 break;

@@ -39,6 +39,7 @@ impl Scheduler {
             if value != 0 {
                 let chose = Kind::Chose { label: CHOICE.into(), value, site: site.into() };
                 state.record(self.now(), actor, chose);
+                state.decider.strategy.stop_branching();
             }
             state.recording.lingerings_left = Some(if value == 0 { 0 } else { MOST_LINGERINGS });
         }

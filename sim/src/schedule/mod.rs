@@ -42,6 +42,7 @@ pub(crate) use deadlines::{Alarm, AlarmKey};
 pub(crate) use decide::Next;
 pub(crate) use freeze::Process;
 pub(crate) use mishap::{Ending, Hold, Mishap};
+pub(crate) use pace::Pacing;
 pub(crate) use plan::{Guide, Plan, Points, Setting};
 pub(crate) use record::{Course, Signs, Story, as_json};
 pub(crate) use recording::Recording;

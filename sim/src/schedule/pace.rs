@@ -2,17 +2,29 @@
 //!
 //! Work takes no virtual time, so threads that go on until a sleeper or the clock stops them would
 //! never end. A run that spends its steps is therefore made again as a *paced* one, in which a long
-//! stretch of work does take time.
+//! stretch of work does take time. So is one that keeps reading the clock, but there only that does.
 
 use super::decide::Next;
 use super::state::State;
 use super::{Plan, Topic};
+use serde::{Deserialize, Serialize};
 
 /// Work takes time once it has gone on for this many steps at one instant.
 const FREE_STEPS: u64 = 2_000;
 const STEPS_PER_TICK: u64 = 64;
 /// In nanoseconds.
 const TICK: u64 = 1_000_000;
+
+/// What takes virtual time, besides waits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Pacing {
+    #[default]
+    Nothing,
+    /// A long stretch of readings of the clock.
+    Clock,
+    /// That, and a long stretch of steps.
+    Work,
+}
 
 pub(super) struct Pace {
     /// The step from which a tick is due.
@@ -25,7 +37,11 @@ pub(super) struct Pace {
 
 impl Pace {
     pub(super) fn new(plan: &Plan) -> Self {
-        Self { due: if plan.is_paced { FREE_STEPS } else { u64::MAX }, ticked: 0, expected: 0 }
+        Self {
+            due: if plan.pacing == Pacing::Work { FREE_STEPS } else { u64::MAX },
+            ticked: 0,
+            expected: 0,
+        }
     }
 }
 

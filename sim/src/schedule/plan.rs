@@ -1,6 +1,6 @@
 //! What decides a run.
 
-use super::Config;
+use super::{Config, Pacing};
 use crate::search::burst::Trigger;
 use crate::search::exhaustive::Path;
 use crate::search::order::Stretch;
@@ -52,8 +52,7 @@ pub(crate) struct Plan {
     pub(crate) max_steps: u64,
     /// Whether some seeds decide at [these switch points](super::handover).
     pub(crate) may_heed_handovers: bool,
-    /// Whether [work takes time](super::pace).
-    pub(crate) is_paced: bool,
+    pub(crate) pacing: Pacing,
     /// Whether it has [no switch point in plain code](super::careful).
     pub(crate) is_careful: bool,
     /// Whether to record the moves and each step, which costs time.
@@ -80,7 +79,7 @@ impl Plan {
             points,
             max_steps: config.max_steps,
             may_heed_handovers: true,
-            is_paced: false,
+            pacing: Pacing::Nothing,
             is_careful: false,
             explain: false,
             wants_story: false,

@@ -1,7 +1,7 @@
 //! What is left of a run when it has ended.
 
 use super::overlap::could_overlap;
-use super::{Ending, Remark, State};
+use super::{Ending, Pacing, Remark, State};
 use crate::search::Step;
 use crate::search::exhaustive::Fork;
 use crate::search::script::Move;
@@ -41,8 +41,15 @@ pub(crate) struct Signs {
     pub(crate) has_no_native_form: bool,
     /// It talked to another process, or sent a signal.
     pub(crate) had_outside_peer: bool,
-    /// Its plan was [paced](super::pace).
-    pub(crate) was_paced: bool,
+    /// That of its plan.
+    pub(crate) pacing: Pacing,
+    /// A thread read the clock very often with no other step.
+    pub(crate) may_spin_on_clock: bool,
+    /// It asked how many cores there are.
+    pub(crate) counted_cores: bool,
+    /// It had switch points that a [careful](super::careful) run has not, and some were at real files.
+    pub(crate) switched_in_plain_code: bool,
+    pub(crate) switched_at_real_files: bool,
     /// It was stuck in real time, and a [careful](super::careful) run might not be.
     pub(crate) may_be_spin_lock: bool,
     /// Threads that could not be unwound.

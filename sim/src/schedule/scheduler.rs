@@ -172,10 +172,11 @@ impl Scheduler {
         site: &'static Location<'static>,
     ) -> bool {
         let Some((mut state, me)) = self.caller() else { return true };
-        if object.is_some_and(|it| it.kind() == ObjectKind::Once)
-            && (self.plan.points < Points::Calls || !state.may_switch_in_plain_code(me, &self.plan))
-        {
-            return true;
+        if object.is_some_and(|it| it.kind() == ObjectKind::Once) {
+            if self.plan.points < Points::Calls || !state.may_switch_in_plain_code(me, &self.plan) {
+                return true;
+            }
+            state.allow_free_call();
         }
         let object = object.map_or(0, |object| state.number(object, access));
         // One value for all these uses would be kept in memory, which is slow to read back.

@@ -247,7 +247,7 @@ impl State {
             body_ended_at: None,
             signs: Signs {
                 has_no_native_form: setting.config.date.is_some(),
-                was_paced: plan.is_paced,
+                pacing: plan.pacing,
                 ..Signs::default()
             },
             remarks: Vec::new(),

@@ -8,6 +8,10 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
+use std::time::Duration;
+
+/// However short a test's wall-clock limit is, its child gets this long to come to the scenario.
+const LEAST_TIME_TO_START: Duration = Duration::from_secs(10);
 
 /// The child dies with the thread that made this, so that thread must keep it.
 pub(crate) struct Seal {
@@ -24,15 +28,38 @@ impl Seal {
         jobs: usize,
         shares_terminal: bool,
         greeting: &[u8],
+        wall_limit: Duration,
     ) -> Result<Self, String> {
         let started = Self::spawn(test, jobs, shares_terminal);
         let mut seal =
             started.map_err(|error| format!("it could not be started again: {error}"))?;
-        let ready = seal.ask(0, greeting).map_err(|_| {
-            format!("`--exact {test}` does not bring its program to this scenario again")
-        })?;
-        seal.has_fixed_addresses = ready? == [1];
-        Ok(seal)
+        let limit = wall_limit.max(LEAST_TIME_TO_START);
+        match seal.greet(greeting, limit) {
+            Ok(ready) => {
+                seal.has_fixed_addresses = ready? == [1];
+                Ok(seal)
+            }
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                _ = seal.child.kill();
+                Err(format!(
+                    "when started again, it had not come to this scenario after {limit:?}. It may \
+                     wait for a lock that this process holds; if it is only slow, raise `wall_limit`"
+                ))
+            }
+            Err(_) => {
+                Err(format!("`--exact {test}` does not bring its program to this scenario again"))
+            }
+        }
+    }
+
+    fn greet(&self, greeting: &[u8], limit: Duration) -> io::Result<Result<Vec<u8>, String>> {
+        let set_limit = |limit| {
+            let socket = lock(&self.jobs[0]);
+            socket.set_read_timeout(limit).and(socket.set_write_timeout(limit))
+        };
+        set_limit(Some(limit))?;
+        let answer = self.ask(0, greeting)?;
+        set_limit(None).map(|()| answer)
     }
 
     fn spawn(test: &str, jobs: usize, shares_terminal: bool) -> io::Result<Self> {

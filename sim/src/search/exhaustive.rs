@@ -97,11 +97,12 @@ pub(crate) struct Explorer {
     path: Path,
     forks: Vec<Fork>,
     spent: usize,
+    is_branching: bool,
 }
 
 impl Explorer {
     pub(crate) fn new(path: Path) -> Self {
-        Self { path, forks: Vec::new(), spent: 0 }
+        Self { path, forks: Vec::new(), spent: 0, is_branching: true }
     }
 
     fn fork(&mut self, options: u64, state: Option<u64>) -> u64 {
@@ -118,7 +119,7 @@ impl Explorer {
 impl Strategy for Explorer {
     fn pick(&mut self, view: &View) -> ThreadId {
         let calm = view.calm_pick();
-        if view.body_has_ended {
+        if view.body_has_ended || !self.is_branching {
             return calm;
         }
         let Some(history) = view.history else {
@@ -154,6 +155,10 @@ impl Strategy for Explorer {
                 value
             }
         }
+    }
+
+    fn stop_branching(&mut self) {
+        self.is_branching = false;
     }
 
     fn take_forks(&mut self) -> Vec<Fork> {

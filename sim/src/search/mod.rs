@@ -223,6 +223,9 @@ pub(crate) trait Strategy: Send {
         false
     }
 
+    /// The rest of the run only looks for a peak, so its orders need not all be tried.
+    fn stop_branching(&mut self) {}
+
     /// Where to start a sample of many ready threads; `None` to be shown all of them.
     fn sample_offset(&mut self) -> Option<usize> {
         None

@@ -2,6 +2,8 @@
 //!
 //! The files in `snapshots/released` are as that release wrote them, and are never saved again.
 
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
+mod passing;
 mod programs;
 
 use crate::support::assert_says;

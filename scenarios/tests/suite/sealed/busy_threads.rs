@@ -127,6 +127,38 @@ fn a_stored_schedule_says_whether_it_is_paced() {
 }
 
 #[test]
+fn a_spin_on_the_clock_paces_nothing_else() {
+    let report = sim().seeds(4).run_fn(|| {
+        let start = Instant::now();
+        while start.elapsed() < ms(1) {}
+        let start = Instant::now();
+        (0..3_000).for_each(|_| reloop::thread::switch_point());
+        assert_eq!(start.elapsed(), ms(0));
+    });
+    assert_eq!(report.warnings(), [""; 0]);
+}
+
+#[test]
+fn a_spin_on_the_clock_may_be_in_some_seeds_or_do_slow_work() {
+    let spin = |work: fn()| {
+        let start = Instant::now();
+        while start.elapsed() < Duration::from_micros(100) {
+            work();
+        }
+    };
+    sim().seeds(8).run_fn(move || {
+        let spins = chance::choose("spins", 2) == 1;
+        reloop::sometimes!(spins, "spins");
+        reloop::sometimes!(!spins, "rests");
+        if spins {
+            spin(|| {});
+        }
+    });
+    let slow = || (0..1_000).for_each(|it| _ = std::hint::black_box(it));
+    sim().seeds(1).wall_limit(ms(2_000)).run_fn(move || spin(slow));
+}
+
+#[test]
 fn work_that_ends_by_itself_takes_no_time() {
     let report = sim().max_stall(ms(0)).run_fn(|| {
         thread::spawn(|| thread::sleep(ms(50)));

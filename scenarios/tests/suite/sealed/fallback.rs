@@ -79,6 +79,15 @@ fn a_test_that_cannot_be_started_again_stays_in_its_own_process() {
 }
 
 #[test]
+fn a_test_that_holds_a_lock_which_its_second_start_needs_stays_in_its_own_process() {
+    let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("serial.lock");
+    let file = std::fs::File::create(path).unwrap();
+    file.lock().unwrap();
+    let report = sealed().wall_limit(ms(5_000)).run_fn(|| ());
+    assert_says(report, &["It was not sealed", "wait for a lock"]);
+}
+
+#[test]
 fn each_sealed_call_of_a_test_sees_what_the_earlier_ones_gave() {
     let mut total = 0;
     for seeds in 1..=4 {

@@ -41,7 +41,7 @@ fn sim() -> Sim {
 #[track_caller]
 fn assert_began_again(report: Report) {
     assert_eq!(report.runs(), 64);
-    assert_says(report.warnings().join("\n"), &[BEGAN_AGAIN, "cargo reloop test"]);
+    assert_says(report.warnings().join("\n"), &[BEGAN_AGAIN, "RELOOP_CAREFUL=1"]);
 }
 
 async fn both_hold(reactor: Reactor, lock: SpinLock, work: fn()) -> Result<()> {

@@ -47,14 +47,24 @@ impl World {
 
     pub(crate) fn on_real_file(&self, is_change: bool, call: impl FnOnce() -> Answer) -> Answer {
         if is_change && !std::mem::replace(&mut self.open().real_files.has_changed_one, true) {
-            self.file_point(false);
+            self.real_file_point();
         }
         let answer = call();
         // A temporary name may be taken by another job that runs the same seed, and is tried again.
         if answer != Err(libc::EEXIST) && self.open().real_files.has_changed_one {
-            self.file_point(false);
+            self.real_file_point();
         }
         answer
+    }
+
+    fn real_file_point(&self) {
+        if self.plan.points >= Points::Calls && !self.plan.is_careful {
+            let mut state = self.lock();
+            state.signs.switched_at_real_files = true;
+            state.allow_free_call();
+            drop(state);
+            self.file_point(false);
+        }
     }
 
     /// Takes or gives up a lock through `descriptor`. `call` is told whether it may wait for real.
