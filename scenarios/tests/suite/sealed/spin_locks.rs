@@ -102,8 +102,10 @@ fn across_a_wake_in_every_mode() {
 
 #[test]
 fn a_timeline_is_that_of_the_careful_run() {
-    let timeline = sim().timeline(1, |reactor| wakes_under(reactor, SpinLock::default()));
-    assert_says(timeline, &["outcome: ok"]);
+    for seed in 0..16 {
+        let timeline = sim().timeline(seed, |reactor| wakes_under(reactor, SpinLock::default()));
+        assert_says(timeline, &["outcome: ok"]);
+    }
 }
 
 #[test]
