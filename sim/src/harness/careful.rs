@@ -20,7 +20,8 @@ impl Call {
             Err(failure) => failure,
         };
         // Under the hooks, plain code has switch points whatever is left out.
-        let may_retry = self.variables.careful.is_none() && !crate::capture::has_hooks();
+        let uses_hooks = crate::capture::has_hooks() && !self.variables.ignores_hooks;
+        let may_retry = self.variables.careful.is_none() && !uses_hooks;
         let Some(case) = first.0.case_for_care.as_ref().filter(|_| may_retry) else {
             return Err(first);
         };
@@ -30,7 +31,8 @@ impl Call {
         );
         let mut careful = self.clone();
         careful.variables.careful = Some(true);
-        search(&careful).map(|found| (found, Some(warning))).map_err(|mut second| {
+        search(&careful).map(|found| (found, Some(warning.clone()))).map_err(|mut second| {
+            second.0.notes.push(format!("Before this, {warning}."));
             let were_stuck = [&first, &second].iter().all(|it| it.kind() == FailureKind::Stuck);
             if were_stuck && self.booking.mode != Mode::Sealed {
                 second.0.notes.push(STILL_HELD.into());

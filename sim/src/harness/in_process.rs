@@ -117,14 +117,14 @@ fn serve(setting: &Setting, scenario: &Scenario, plan: &Plan, batch: Batch, prog
     }
 }
 
-/// Returns `None` when the batch has finished, or else the run that has made no step for `limit`.
+/// Returns `None` when the batch has finished, or else the run that has made no progress for `limit`.
 fn watch(progress: &Progress, limit: Duration) -> Option<Arc<World>> {
     let (mut seen, mut quiet_looks) = (None, 0);
     while !progress.finished.wait_at_most(limit / 4) {
         let mut running = lock(&progress.running);
         let Some(world) = running.clone() else { continue };
         let mut state = world.lock();
-        let latest = Some((world.plan.seed, state.steps()));
+        let latest = Some((world.plan.seed, state.progress()));
         quiet_looks =
             if std::mem::replace(&mut seen, latest) == latest { quiet_looks + 1 } else { 0 };
         if quiet_looks == 4 {

@@ -86,7 +86,11 @@ impl Test<'_> {
         let waits = hang::behind_timeout(&cause, &story.trace);
         let has_digest = !run.course.signs.was_cut_off || cause.kind == FailureKind::Crash;
         let mut failure = Failure::new(&self.identity.name, cause.with(waits), origin);
-        let mut mode = self.variables.mode.map_or(String::new(), |it| format!(" RELOOP_MODE={it}"));
+        // Another start might be sealed, and take another course.
+        let fallback = self.is_unsealed_against_its_wish().then_some(self.venue.ran.mode);
+        let mut mode = fallback
+            .or(self.variables.mode)
+            .map_or(String::new(), |it| format!(" RELOOP_MODE={it}"));
         if plan.points != Points::Atomics && crate::capture::has_hooks() {
             mode += " RELOOP_HOOKS=0";
         }

@@ -112,7 +112,12 @@ fn timeline(sim: &Sim, seed: u64, scenario: Scenario) -> String {
     match Call::new(&sim.clone().ignore_variables(), scenario) {
         Ok(mut call) => call.once(|call| {
             let told = call.carefully_if_needed(|call| Test::open(call, 1).timeline(seed));
-            told.map_or_else(|failure| failure.to_string(), |(timeline, _)| timeline)
+            told.map_or_else(
+                |failure| failure.to_string(),
+                |(timeline, warning)| {
+                    timeline + &warning.map_or(String::new(), |it| format!("warning: {it}\n"))
+                },
+            )
         }),
         Err(failure) => failure.to_string(),
     }
@@ -173,8 +178,8 @@ impl Call {
         if self.variables.native == Some(Native::Only) {
             return self.natively_only();
         }
-        let (mut pass, warning) = self.carefully_if_needed(simulate::simulate)?;
-        pass.warnings.extend(warning);
+        let (mut pass, began_again) = self.carefully_if_needed(simulate::simulate)?;
+        pass.warnings.extend(began_again.clone());
         let is_replay = self.variables.seed.is_some();
         let wants_native =
             self.options.native && self.variables.native != Some(Native::Never) && !is_replay;
@@ -187,13 +192,15 @@ impl Call {
             let has_other_cores = pass.counted_cores && self.has_other_cores();
             let compared = simulated.filter(|_| !has_other_cores);
             let (summary, _) = self.run_natively(compared).map_err(|mut failure| {
+                failure.0.notes.extend(began_again.map(|it| format!("Before this, {it}.")));
                 if pass.ran.mode != Mode::Sealed {
                     failure.0.notes.push(SHARED_STATICS.into());
                 }
                 failure
             })?;
-            if has_other_cores && simulated.is_some_and(|it| !summary.beyond(it).is_empty()) {
-                pass.warnings.push(OTHER_CORES.into());
+            let extra = simulated.map(|simulated| summary.beyond(simulated)).unwrap_or_default();
+            if !extra.is_empty() {
+                pass.warnings.push(format!("{OTHER_CORES}: {}", extra.join("; ")));
             }
             pass.native_summary = Some(Carried(summary));
         }
@@ -228,7 +235,8 @@ impl Call {
     }
 
     fn report(&self, pass: Pass) -> Report {
-        let call = Self { variables: Variables::default(), ..self.clone() };
+        let variables = Variables { careful: self.variables.careful, ..Variables::default() };
+        let call = Self { variables, ..self.clone() };
         let jobs = self.variables.jobs;
         let sweep = move |call: &Self| simulate::summarise(call, jobs.unwrap_or(call.jobs()));
         let summarise = move || match call.carefully_if_needed(sweep) {

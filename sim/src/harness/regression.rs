@@ -107,8 +107,9 @@ impl Test<'_> {
                 does_fit |= self.follow(&plan, &saved, &name)?;
             }
             if !does_fit {
+                let near = if self.may_vary(&saved) { NEARBY } else { 0 };
                 warnings.push(format!(
-                    "{name} no longer fits the code; {NEARBY} schedules near it passed"
+                    "{name} no longer fits the code; {near} schedules near it passed"
                 ));
             }
         }
@@ -135,6 +136,11 @@ impl Test<'_> {
         }
     }
 
+    /// Not if the schedules near it could switch in plain code, which a careful test cannot bear.
+    fn may_vary(&self, saved: &Regression) -> bool {
+        !self.plan.is_careful || saved.is_careful || saved.points < Points::Calls
+    }
+
     /// Runs a saved schedule and those near it, and returns whether all its moves were made.
     fn follow(&self, plan: &Plan, saved: &Regression, name: &str) -> Result<bool, Failure> {
         let check = |plan: Plan, origin| match self.job().run(&plan) {
@@ -145,7 +151,7 @@ impl Test<'_> {
         let run = check(Plan { explain: true, ..plan.clone() }, Origin::Regression(name.into()))?;
         let pacing = run.course.signs.pacing;
         // Moves that can all be made may still fall at other places than they did.
-        for moves in nearby(&saved.moves, saved.seed) {
+        for moves in nearby(&saved.moves, saved.seed).filter(|_| self.may_vary(saved)) {
             let plan = Plan { guide: Guide::Script(moves.into()), pacing, ..plan.clone() };
             check(plan, Origin::NearRegression(name.into()))?;
         }

@@ -2,7 +2,7 @@
 
 use crate::failure::stacks::{self, Lines};
 use crate::failure::{Cause, FailureKind, Verdict, describe_again, judge};
-use crate::schedule::{Config, Course, Pacing, Story};
+use crate::schedule::{Config, Course, Story};
 use crate::search::random::{mix, mix_text};
 use reloop_model::{CarriedSummary, Kind, Site, Summary, Text, Trace};
 use serde::{Deserialize, Serialize};
@@ -68,14 +68,6 @@ impl Run {
     pub(super) fn has_spent_its_steps(&self) -> bool {
         let is_budget = self.cause().is_some_and(|cause| cause.kind == FailureKind::StepBudget);
         is_budget && !self.course.signs.was_cut_off
-    }
-
-    pub(super) fn pacing_that_may_help(&self, tried: Pacing) -> Option<Pacing> {
-        let is_endless = matches!(self.cause()?.kind, FailureKind::StepBudget | FailureKind::Stuck);
-        if tried < Pacing::Clock && is_endless && self.course.signs.may_spin_on_clock {
-            return Some(Pacing::Clock);
-        }
-        (tried < Pacing::Work && self.has_spent_its_steps()).then_some(Pacing::Work)
     }
 
     /// Its outcome, or the signature of its failure.

@@ -12,7 +12,7 @@ use super::{Call, Options};
 use crate::failure::{Cause, FailureKind, Origin, count, timeline};
 use crate::schedule::{Guide, Pacing, Plan, Points};
 use crate::search::profile::{MORE_PROFILED_SEEDS, PROFILED_SEED, Profile};
-use crate::{Failure, Summary};
+use crate::{Failure, Mode, Summary};
 use std::sync::Arc;
 
 /// A call whose venue is open.
@@ -76,6 +76,10 @@ impl<'a> Test<'a> {
         self.venue.job(self.variables.seed.is_some().into())
     }
 
+    pub(super) fn is_unsealed_against_its_wish(&self) -> bool {
+        self.call.booking.mode == Mode::Sealed && self.venue.ran.mode == Mode::Coroutines
+    }
+
     pub(super) fn fails(&self, cause: Cause) -> Failure {
         Failure::new(&self.identity.name, cause, Origin::NoRun)
     }
@@ -103,6 +107,13 @@ impl<'a> Test<'a> {
         }
         // Each seed would otherwise spend all its steps before it is paced.
         plan.pacing = run.course.signs.pacing;
+        // Each would otherwise read the clock for long before it moves.
+        if run.course.signs.spun_on_clock && !run.course.signs.was_cut_off {
+            plan.pacing = Pacing::Clock;
+            if self.venue.is_sealed() {
+                run = self.job().run(&plan);
+            }
+        }
         self.plan.pacing = plan.pacing;
         if !self.venue.is_sealed() && !run.course.signs.was_cut_off {
             // Its start-up may have shaped it, or a static may hide its failure from all later runs.
@@ -195,6 +206,9 @@ impl<'a> Test<'a> {
         } else if !never.is_empty() {
             let headline = format!("a `sometimes!` held in none of {}", count(pass.runs, "run"));
             return Err(self.fails(Cause::new(FailureKind::NeverHeld, headline).with(never)));
+        }
+        if self.is_unsealed_against_its_wish() {
+            warnings.extend(self.venue.ran.caveat.iter().map(|it| it.replace('\n', " ")));
         }
         if pass.runs == 0 {
             warnings.push("this shard has none of the seeds, so nothing was simulated".into());

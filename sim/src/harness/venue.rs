@@ -173,20 +173,15 @@ impl Job<'_> {
 
     /// Makes at least the first run of `batch`, and none after one that fails.
     ///
-    /// A run that may only lack time is made again, paced. That one counts, unless it too spends
-    /// its steps with all its work paced.
+    /// A run that spends its steps is made again, paced. That one counts, unless it spends them too.
     pub(super) fn run_batch(self, plan: &Plan, batch: Batch) -> Vec<Run> {
         let mut runs = self.run_as_planned(plan, batch);
         let seed = plan.seed + (runs.len() as u64 - 1) * batch.stride;
-        let mut tried = plan.pacing;
-        while plan.points >= Points::Calls
-            && let Some(last) = runs.last_mut()
-            && let Some(pacing) = last.pacing_that_may_help(tried)
-        {
-            tried = pacing;
-            let paced = Plan { seed, pacing, ..plan.clone() };
+        let may_pace = plan.pacing < Pacing::Work && plan.points >= Points::Calls;
+        if let Some(last) = runs.last_mut().filter(|last| may_pace && last.has_spent_its_steps()) {
+            let paced = Plan { seed, pacing: Pacing::Work, ..plan.clone() };
             let again = self.run_as_planned(&paced, Batch { count: 1, ..batch }).swap_remove(0);
-            if pacing != Pacing::Work || !again.has_spent_its_steps() {
+            if !again.has_spent_its_steps() {
                 *last = again;
             }
         }

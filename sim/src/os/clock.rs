@@ -2,7 +2,7 @@
 
 use super::net::HostId;
 use super::{Answer, World};
-use crate::schedule::{Blocked, Pacing, Phase, Points};
+use crate::schedule::{Blocked, Pacing, Points};
 use crate::search::random::mix;
 use crate::threads::{Stack, captures};
 use reloop_model::{Access, Kind, Site};
@@ -16,7 +16,8 @@ const UPTIME_SECONDS: u64 = 1_000_000;
 
 /// A thread that reads the clock this often with no other step may be waiting for it to move.
 const READS_BEFORE_PAUSES: u64 = 10_000;
-/// Or it may only have many things to stamp, so a run that is not paced lets it go on to here.
+/// Or it may only have many things to stamp, so the first such thread of a run that is not paced
+/// goes on to here.
 const MOST_UNPACED_READS: u64 = 1_000_000;
 const READS_PER_PAUSE: u64 = 16;
 const YIELDS_PER_PAUSE: u64 = 256;
@@ -130,15 +131,18 @@ impl World {
     #[cold]
     fn watch_spin_on_clock(&self, reads: u64) {
         let mut state = self.lock();
-        state.signs.may_spin_on_clock = true;
-        if self.plan.pacing == Pacing::Nothing && reads > MOST_UNPACED_READS {
-            state.spend_budget();
-        }
-        let must_pause = self.plan.pacing != Pacing::Nothing || state.phase != Phase::Running;
+        state.beat();
+        let is_paced = self.plan.pacing > Pacing::Nothing;
+        let free_reads = if !is_paced && reads > MOST_UNPACED_READS {
+            state.signs.spun_on_clock = true;
+            MOST_UNPACED_READS
+        } else if is_paced || state.signs.spun_on_clock || state.has_stopped() {
+            READS_BEFORE_PAUSES
+        } else {
+            return;
+        };
         drop(state);
-        if must_pause {
-            self.pause_spin_on_clock(reads - READS_BEFORE_PAUSES);
-        }
+        self.pause_spin_on_clock(reads - free_reads);
     }
 
     /// The pauses are short at first, for code that calibrates a counter against the clock. Then

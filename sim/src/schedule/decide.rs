@@ -60,6 +60,8 @@ pub(super) struct Decider {
     candidates: Vec<ThreadId>,
     pub(super) steps: u64,
     pub(super) readied: u64,
+    /// Signs of life between steps.
+    beats: u64,
     step_limit: u64,
     /// What a report gives as the limit.
     max_steps: u64,
@@ -101,6 +103,7 @@ impl Decider {
             candidates: Vec::with_capacity(16),
             steps: 0,
             readied: 0,
+            beats: 0,
             step_limit: plan.max_steps,
             max_steps: plan.max_steps,
             free_calls_left: FREE_CALLS,
@@ -187,9 +190,7 @@ impl State {
         self.decider.steps += 1;
         self.decider.last = me;
         self.events_before_step = self.recording.trace.events.len();
-        if let Some(pulse) = self.decider.pulse {
-            pulse.store(self.decider.steps, Relaxed);
-        }
+        self.show_progress();
         let thread = &mut self.threads[me.0 as usize];
         thread.points += 1;
         thread.spin = match op.map(|op| op.access) {
@@ -289,6 +290,25 @@ impl State {
         Next::Stall
     }
 
+    /// It stands still only if the run is stuck.
+    #[inline(always)]
+    pub(crate) fn progress(&self) -> u64 {
+        self.decider.steps + self.decider.beats
+    }
+
+    #[inline(always)]
+    fn show_progress(&self) {
+        if let Some(pulse) = self.decider.pulse {
+            pulse.store(self.progress(), Relaxed);
+        }
+    }
+
+    /// The running thread has taken no step, but is on its way to one.
+    pub(crate) fn beat(&mut self) {
+        self.decider.beats += 1;
+        self.show_progress();
+    }
+
     /// For a step that an ordinary program takes by the thousand, with no thought of threads.
     pub(crate) fn allow_free_call(&mut self) {
         let decider = &mut self.decider;
@@ -299,7 +319,7 @@ impl State {
     }
 
     #[cold]
-    pub(crate) fn spend_budget(&mut self) {
+    fn spend_budget(&mut self) {
         if self.phase == Phase::Running {
             let limit = self.decider.max_steps;
             self.fail(Mishap::StepBudget { limit, holds: self.holds() });

@@ -28,10 +28,7 @@ impl Scheduler {
         let actor = current_thread();
         let Some((mut state, me)) = self.caller() else { return };
         let is_alone = !state.has_ready_thread() && state.deadlines.next().is_none();
-        if is_alone
-            || state.phase != Phase::Running
-            || !state.may_switch_in_plain_code(me, &self.plan)
-        {
+        if is_alone || state.phase != Phase::Running || self.plan.is_careful {
             return;
         }
         if state.recording.lingerings_left.is_none() {
@@ -39,12 +36,13 @@ impl Scheduler {
             if value != 0 {
                 let chose = Kind::Chose { label: CHOICE.into(), value, site: site.into() };
                 state.record(self.now(), actor, chose);
-                state.decider.strategy.stop_branching();
+                state.decider.strategy.begin_lingering();
             }
             state.recording.lingerings_left = Some(if value == 0 { 0 } else { MOST_LINGERINGS });
         }
         if let Some(left @ 1..) = state.recording.lingerings_left {
             state.recording.lingerings_left = Some(left - 1);
+            state.note_point_in_plain_code(me);
             state.decider.allow_another_step();
             state.block(me, Blocked::Spin, Some(self.now()));
             let next = state.give_way(me, None, self.now());

@@ -2,7 +2,7 @@
 //!
 //! Work takes no virtual time, so threads that go on until a sleeper or the clock stops them would
 //! never end. A run that spends its steps is therefore made again as a *paced* one, in which a long
-//! stretch of work does take time. So is one that keeps reading the clock, but there only that does.
+//! stretch of work does take time.
 
 use super::decide::Next;
 use super::state::State;
@@ -20,7 +20,7 @@ const TICK: u64 = 1_000_000;
 pub(crate) enum Pacing {
     #[default]
     Nothing,
-    /// A long stretch of readings of the clock.
+    /// A stretch of readings of the clock, even if it is too short to be surely a spin.
     Clock,
     /// That, and a long stretch of steps.
     Work,

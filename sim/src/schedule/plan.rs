@@ -98,7 +98,7 @@ pub(crate) struct Setting {
     /// Whether the process is put back after the run. Then nothing needs tearing down, and there
     /// is no thread outside it.
     pub(crate) is_sealed: bool,
-    /// Where to show the count of steps to a watcher in another process.
+    /// Where to show the run's progress to a watcher in another process.
     pub(crate) pulse: Option<&'static AtomicU64>,
 }
 

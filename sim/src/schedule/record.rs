@@ -43,8 +43,8 @@ pub(crate) struct Signs {
     pub(crate) had_outside_peer: bool,
     /// That of its plan.
     pub(crate) pacing: Pacing,
-    /// A thread read the clock very often with no other step.
-    pub(crate) may_spin_on_clock: bool,
+    /// A thread read the clock until it was taken to be waiting for it to move.
+    pub(crate) spun_on_clock: bool,
     /// It asked how many cores there are.
     pub(crate) counted_cores: bool,
     /// It had switch points that a [careful](super::careful) run has not, and some were at real files.

@@ -173,9 +173,10 @@ impl Scheduler {
     ) -> bool {
         let Some((mut state, me)) = self.caller() else { return true };
         if object.is_some_and(|it| it.kind() == ObjectKind::Once) {
-            if self.plan.points < Points::Calls || !state.may_switch_in_plain_code(me, &self.plan) {
+            if self.plan.points < Points::Calls || self.plan.is_careful {
                 return true;
             }
+            state.note_point_in_plain_code(me);
             state.allow_free_call();
         }
         let object = object.map_or(0, |object| state.number(object, access));
@@ -212,6 +213,21 @@ impl Scheduler {
     /// It never unwinds.
     #[track_caller]
     pub(crate) fn foreign_point(&self, access: Access, since: Points) {
+        if access == Access::Yield {
+            self.give_way_in_foreign_code(access, since, false);
+        } else if !self.plan.is_careful {
+            self.give_way_in_foreign_code(access, since, true);
+        }
+    }
+
+    /// One at which the caller's host may crash, which even a careful run has.
+    #[track_caller]
+    pub(crate) fn crash_point(&self) {
+        self.give_way_in_foreign_code(Access::Write, Points::Calls, false);
+    }
+
+    #[track_caller]
+    fn give_way_in_foreign_code(&self, access: Access, since: Points, is_optional: bool) {
         if !self.setting.has_points(&self.plan, since) || panicking() {
             return;
         }
@@ -222,8 +238,9 @@ impl Scheduler {
         }
         if access == Access::Yield {
             state.thread(me).keep_streaks();
-        } else if !state.may_switch_in_plain_code(me, &self.plan) {
-            return;
+        }
+        if is_optional {
+            state.note_point_in_plain_code(me);
         }
         if self.plan.wants_story {
             state.thread(me).foreign_stack = Stack::here();

@@ -22,7 +22,8 @@ impl Exhaustive {
         Self { preemptions: bound, budget: 100_000, reduce: true }
     }
 
-    /// The most schedules to run; 100,000 by default. Spending it fails the test.
+    /// The most schedules to run; 100,000 by default. Spending it fails the test, unless a
+    /// second search with no switch point in plain code ends within it.
     pub fn budget(self, schedules: u64) -> Self {
         Self { budget: schedules, ..self }
     }
@@ -97,12 +98,12 @@ pub(crate) struct Explorer {
     path: Path,
     forks: Vec<Fork>,
     spent: usize,
-    is_branching: bool,
+    is_lingering: bool,
 }
 
 impl Explorer {
     pub(crate) fn new(path: Path) -> Self {
-        Self { path, forks: Vec::new(), spent: 0, is_branching: true }
+        Self { path, forks: Vec::new(), spent: 0, is_lingering: false }
     }
 
     fn fork(&mut self, options: u64, state: Option<u64>) -> u64 {
@@ -119,7 +120,7 @@ impl Explorer {
 impl Strategy for Explorer {
     fn pick(&mut self, view: &View) -> ThreadId {
         let calm = view.calm_pick();
-        if view.body_has_ended || !self.is_branching {
+        if view.body_has_ended {
             return calm;
         }
         let Some(history) = view.history else {
@@ -130,10 +131,11 @@ impl Strategy for Explorer {
         };
         let running = if view.would_preempt() { view.point.thread.0 } else { 0 };
         let state = mix(history, running.into());
+        let is_all_charged = view.would_preempt() || self.is_lingering;
         // Going on with a thread that yields costs too, or a spin loop would have no end.
         let costs = |thread: ThreadId| {
             let is_running = view.can_continue && thread == view.point.thread;
-            thread != calm && (view.would_preempt() || is_running || thread == CLOCK)
+            thread != calm && (is_all_charged || is_running || thread == CLOCK)
         };
         let others = view.candidates.threads.iter().copied();
         let others = others.filter(|&it| it != calm && (self.can_spend() || !costs(it)));
@@ -157,8 +159,8 @@ impl Strategy for Explorer {
         }
     }
 
-    fn stop_branching(&mut self) {
-        self.is_branching = false;
+    fn begin_lingering(&mut self) {
+        self.is_lingering = true;
     }
 
     fn take_forks(&mut self) -> Vec<Fork> {

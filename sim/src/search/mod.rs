@@ -223,8 +223,8 @@ pub(crate) trait Strategy: Send {
         false
     }
 
-    /// The rest of the run only looks for a peak, so its orders need not all be tried.
-    fn stop_branching(&mut self) {}
+    /// From here on threads wait at every probe, which must not multiply the orders without bound.
+    fn begin_lingering(&mut self) {}
 
     /// Where to start a sample of many ready threads; `None` to be shown all of them.
     fn sample_offset(&mut self) -> Option<usize> {

@@ -5,6 +5,7 @@ use reloop::{Reactor, Result, probe};
 use reloop_sim::{Exhaustive, FailureKind, Mode, Sim};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 const BEGAN_AGAIN: &str = "no switch point in plain code";
@@ -54,6 +55,24 @@ fn probes_add_few_schedules_to_the_exhaustive_search() {
 }
 
 #[test]
+fn the_exhaustive_search_still_lets_either_thread_leave_its_probe_first() {
+    let sim = sim().exhaustive(Exhaustive::preemptions(2));
+    let result = sim.try_run(async |reactor: Reactor| {
+        let (context, order) = (reactor.context(), Arc::new(Mutex::new(String::new())));
+        let [first, second] = ["a", "b"].map(|name| {
+            let order = order.clone();
+            context.execute_blocking_unordered(move || {
+                order.lock().unwrap().push_str(name);
+                let _busy = probe::track("row");
+                order.lock().unwrap().push_str(name);
+            })
+        });
+        first.await.and(second.await).map(|()| order.lock().unwrap().clone())
+    });
+    assert_says(result.unwrap().summary(), &["aabb", "abab", "abba"]);
+}
+
+#[test]
 fn an_exhaustive_search_with_too_many_file_calls_is_made_without_them() {
     let sim = sim().exhaustive(Exhaustive::preemptions(2).budget(300));
     let report = sim.try_run(|reactor| on_two_workers(reactor, || write(40))).unwrap();
@@ -99,7 +118,7 @@ fn with_other_cores() -> Sim {
 fn a_scenario_may_be_sized_by_the_count_of_cores() {
     let shards = async |_| probe::note("shards", std::thread::available_parallelism().unwrap());
     let report = with_other_cores().try_run(shards).unwrap();
-    assert_says(report.warnings().join("\n"), &["asks for the count of cores"]);
+    assert_says(report.warnings().join("\n"), &["asks for the count of cores", "shards"]);
 }
 
 #[test]

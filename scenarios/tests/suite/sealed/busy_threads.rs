@@ -159,6 +159,16 @@ fn a_spin_on_the_clock_may_be_in_some_seeds_or_do_slow_work() {
 }
 
 #[test]
+fn unsealed_a_spin_on_the_clock_poisons_no_static() {
+    static LOCK: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    sim().mode(Mode::Coroutines).seeds(2).jobs(1).run_fn(|| {
+        let (_held, start) = (LOCK.lock().unwrap(), Instant::now());
+        while start.elapsed() < ms(1) {}
+        reloop::thread::switch_point();
+    });
+}
+
+#[test]
 fn work_that_ends_by_itself_takes_no_time() {
     let report = sim().max_stall(ms(0)).run_fn(|| {
         thread::spawn(|| thread::sleep(ms(50)));

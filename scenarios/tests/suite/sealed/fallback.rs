@@ -74,6 +74,7 @@ fn a_test_that_cannot_be_started_again_stays_in_its_own_process() {
         let thread = std::thread::Builder::new().name(name.into());
         let report = thread.spawn(|| sealed().run_fn(|| ())).unwrap().join().unwrap();
         assert_eq!(report.mode(), Mode::Coroutines);
+        assert_says(report.warnings().join("\n"), &["It was not sealed"]);
         assert_says(report, &["It was not sealed", "Statics carry over"]);
     }
 }
@@ -83,8 +84,9 @@ fn a_test_that_holds_a_lock_which_its_second_start_needs_stays_in_its_own_proces
     let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("serial.lock");
     let file = std::fs::File::create(path).unwrap();
     file.lock().unwrap();
-    let report = sealed().wall_limit(ms(5_000)).run_fn(|| ());
-    assert_says(report, &["It was not sealed", "wait for a lock"]);
+    let failure = sealed().wall_limit(ms(5_000)).try_run_fn(|| Err::<(), _>("as planned"));
+    let parts = ["It was not sealed", "wait for a lock", "RELOOP_MODE=coroutines"];
+    assert_says(failure.unwrap_err(), &parts);
 }
 
 #[test]

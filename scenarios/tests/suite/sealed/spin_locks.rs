@@ -1,9 +1,10 @@
 //! A spin lock that never yields may be held across anything but Reloop's own switch points.
 
-use super::{replay, sealed, setting};
+use super::{replay, sealed};
 use crate::support::{assert_says, ms, on_threads, run, this_binary};
 use reloop::sync::atomic::AtomicU32;
 use reloop::{Reactor, Result};
+use reloop_sim::hosts::Network;
 use reloop_sim::{FailureKind, Mode, Report, Sim};
 use std::io::Write;
 use std::sync::Arc;
@@ -118,6 +119,42 @@ fn unsealed_a_lock_that_outlives_the_stuck_run_is_named_as_the_cause() {
     assert_says(result.unwrap_err(), &["still holds any static lock", "Mode::Sealed"]);
 }
 
+fn two_loggers() {
+    let lock = SpinLock::default();
+    let log = || {
+        (0..3).for_each(|_| reloop::thread::switch_point());
+        lock.with(write_many_files);
+    };
+    thread::scope(|scope| [scope.spawn(log), scope.spawn(log)].map(drop));
+}
+
+#[test]
+fn a_host_can_still_end_between_two_changes_of_its_disk() {
+    let report = sim().try_run_fn(|| {
+        two_loggers();
+        Network::current().mount_disks("/data");
+        let host = Network::current().host_fn("db", || Ok(()));
+        let write = || (thread::sleep(ms(1)), fs::write("/data/a", "a"), fs::write("/data/b", "b"));
+        host.run_fn(move || drop(thread::spawn(write))).unwrap();
+        thread::sleep(ms(1));
+        host.kill();
+        host.restart();
+        let files = host.run_fn(|| fs::read_dir("/data").unwrap().count()).unwrap();
+        reloop::sometimes!(files == 1, "between the two");
+    });
+    assert_began_again(report.unwrap());
+}
+
+#[test]
+fn a_schedule_that_was_saved_with_no_care_is_not_varied() {
+    let saved = tempfile::tempdir().unwrap();
+    fs::create_dir(saved.path().join("log")).unwrap();
+    let schedule = "reloop-regression 2\nseed 0\npoints yields\nswitch 2:2 to 3\nend\n";
+    fs::write(saved.path().join("log/a.regression"), schedule).unwrap();
+    let sim = sim().named("log", "").regressions(saved.path());
+    assert_began_again(sim.try_run_fn(two_loggers).unwrap());
+}
+
 #[test]
 fn a_spin_that_nothing_ends_still_fails() {
     let failure = sim().try_run_fn(|| {
@@ -172,7 +209,7 @@ fn a_race_that_a_careful_run_finds_replays_and_is_saved() {
         run(&mut command).1
     };
     let report = with_folder("1");
-    assert_eq!(setting(&report, "RELOOP_CAREFUL"), "1");
+    assert_says(&report, &["RELOOP_CAREFUL=1 cargo", BEGAN_AGAIN]);
     assert_says(replay(test, &report), &["lost an update"]);
 
     let only_entry = |folder| fs::read_dir(folder).unwrap().next().unwrap().unwrap().path();

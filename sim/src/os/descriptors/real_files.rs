@@ -32,7 +32,7 @@ impl World {
     /// The switch point of a file call. A host ends only where it `may_end_here`.
     pub(crate) fn file_point(&self, may_end_here: bool) {
         match may_end_here {
-            true => self.foreign_point(Access::Write, Points::Calls),
+            true => self.crash_point(),
             false => self.passing_point(Access::Write),
         }
     }
