@@ -58,18 +58,16 @@ fn probes_add_few_schedules_to_the_exhaustive_search() {
 fn the_exhaustive_search_still_lets_either_thread_leave_its_probe_first() {
     let sim = sim().exhaustive(Exhaustive::preemptions(2));
     let result = sim.try_run(async |reactor: Reactor| {
-        let (context, order) = (reactor.context(), Arc::new(Mutex::new(String::new())));
-        let [first, second] = ["a", "b"].map(|name| {
-            let order = order.clone();
-            context.execute_blocking_unordered(move || {
-                order.lock().unwrap().push_str(name);
-                let _busy = probe::track("row");
-                order.lock().unwrap().push_str(name);
-            })
-        });
-        first.await.and(second.await).map(|()| order.lock().unwrap().clone())
+        let order = Arc::new(Mutex::new(String::new()));
+        let shared = order.clone();
+        let enter_and_leave = move |number: usize| {
+            shared.lock().unwrap().push_str(["a", "b"][number]);
+            let _busy = probe::track("row");
+            shared.lock().unwrap().push_str(["a", "b"][number]);
+        };
+        on_threads(&reactor, 2, enter_and_leave).await.map(|_| order.lock().unwrap().clone())
     });
-    assert_says(result.unwrap().summary(), &["aabb", "abab", "abba"]);
+    assert_says(result.unwrap().summary(), &["aabb", "abab", "abba", "baab", "baba", "bbaa"]);
 }
 
 #[test]
