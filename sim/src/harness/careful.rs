@@ -9,6 +9,11 @@ use crate::{Failure, FailureKind, Mode};
 const STILL_HELD: &str = "An earlier run was stuck too, and still holds any static lock that it \
     took. If the replay passes, use `Mode::Sealed`, or set RELOOP_CAREFUL=1.";
 
+/// The warning of a careful search, for a test that then fails.
+pub(super) fn as_note(warning: &str) -> String {
+    format!("Before this, {warning}.")
+}
+
 impl Call {
     /// What `search` finds, and a warning if it took a second, careful search.
     pub(super) fn carefully_if_needed<T>(
@@ -31,13 +36,15 @@ impl Call {
         );
         let mut careful = self.clone();
         careful.variables.careful = Some(true);
-        search(&careful).map(|found| (found, Some(warning.clone()))).map_err(|mut second| {
-            second.0.notes.push(format!("Before this, {warning}."));
-            let were_stuck = [&first, &second].iter().all(|it| it.kind() == FailureKind::Stuck);
-            if were_stuck && self.booking.mode != Mode::Sealed {
-                second.0.notes.push(STILL_HELD.into());
-            }
-            second
-        })
+        let mut second = match search(&careful) {
+            Ok(found) => return Ok((found, Some(warning))),
+            Err(failure) => failure,
+        };
+        second.0.notes.push(as_note(&warning));
+        let were_stuck = first.kind() == FailureKind::Stuck && second.kind() == FailureKind::Stuck;
+        if were_stuck && self.booking.mode != Mode::Sealed {
+            second.0.notes.push(STILL_HELD.into());
+        }
+        Err(second)
     }
 }

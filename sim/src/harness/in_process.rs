@@ -124,7 +124,7 @@ fn watch(progress: &Progress, limit: Duration) -> Option<Arc<World>> {
         let mut running = lock(&progress.running);
         let Some(world) = running.clone() else { continue };
         let mut state = world.lock();
-        let latest = Some((world.plan.seed, state.progress()));
+        let latest = Some((world.plan.seed, state.pulse.beats()));
         quiet_looks =
             if std::mem::replace(&mut seen, latest) == latest { quiet_looks + 1 } else { 0 };
         if quiet_looks == 4 {

@@ -9,6 +9,7 @@ mod hooks;
 mod identity;
 mod in_process;
 mod investigate;
+mod native;
 mod orphans;
 mod regression;
 mod regression_file;
@@ -32,10 +33,9 @@ pub use scenario::Outcome;
 pub use sim::{Mode, Sim};
 pub use stand_in::{StandIn, StandInError};
 
-use crate::failure::stacks::Lines;
-use crate::failure::{Cause, Facts, FailureKind, Origin, judge, remarks};
-use crate::run::{Scenario, native};
-use crate::{Exhaustive, Failure, Summary};
+use crate::failure::{Cause, Facts, FailureKind, Origin, remarks};
+use crate::run::Scenario;
+use crate::{Exhaustive, Failure};
 use identity::Identity;
 use report::{Extent, Pass};
 use run::Carried;
@@ -52,9 +52,6 @@ use venue::{Booking, Ran};
 
 const SHARED_STATICS: &str = "The seeds ran in this process. If it fails only after them, they left \
     something in a static, such as a simulated `Instant`. `Mode::Sealed` prevents that.";
-
-const OTHER_CORES: &str = "the native run showed what no seed did, perhaps since the scenario asks \
-    for the count of cores, and this machine's is not the setting `cores`";
 
 /// The settings that decide which runs are made, and never the course of one.
 #[derive(Clone, Debug)]
@@ -109,15 +106,12 @@ fn test_natively(sim: &Sim, scenario: Scenario) -> Result<Report, Failure> {
 }
 
 fn timeline(sim: &Sim, seed: u64, scenario: Scenario) -> String {
+    let tell = |call: &Call| Test::open(call, 1).timeline(seed);
     match Call::new(&sim.clone().ignore_variables(), scenario) {
-        Ok(mut call) => call.once(|call| {
-            let told = call.carefully_if_needed(|call| Test::open(call, 1).timeline(seed));
-            told.map_or_else(
-                |failure| failure.to_string(),
-                |(timeline, warning)| {
-                    timeline + &warning.map_or(String::new(), |it| format!("warning: {it}\n"))
-                },
-            )
+        Ok(mut call) => call.once(|call| match call.carefully_if_needed(tell) {
+            Ok((timeline, None)) => timeline,
+            Ok((timeline, Some(warning))) => format!("{timeline}warning: {warning}\n"),
+            Err(failure) => failure.to_string(),
         }),
         Err(failure) => failure.to_string(),
     }
@@ -188,28 +182,15 @@ impl Call {
                        or dates exist only in simulation; give it `native = false`";
             pass.warnings.push(why.into());
         } else if wants_native {
-            let simulated = pass.summary.as_ref().map(|summary| &summary.0);
-            let has_other_cores = pass.counted_cores && self.has_other_cores();
-            let compared = simulated.filter(|_| !has_other_cores);
-            let (summary, _) = self.run_natively(compared).map_err(|mut failure| {
-                failure.0.notes.extend(began_again.map(|it| format!("Before this, {it}.")));
+            self.add_native_run(&mut pass).map_err(|mut failure| {
+                failure.0.notes.extend(began_again.as_deref().map(careful::as_note));
                 if pass.ran.mode != Mode::Sealed {
                     failure.0.notes.push(SHARED_STATICS.into());
                 }
                 failure
             })?;
-            let extra = simulated.map(|simulated| summary.beyond(simulated)).unwrap_or_default();
-            if !extra.is_empty() {
-                pass.warnings.push(format!("{OTHER_CORES}: {}", extra.join("; ")));
-            }
-            pass.native_summary = Some(Carried(summary));
         }
         Ok(pass)
-    }
-
-    /// Whether `available_parallelism` gives a native run another count than a seed.
-    fn has_other_cores(&self) -> bool {
-        real_cores() != self.booking.config.visible_cores()
     }
 
     fn pass(&self, totals: Totals, extent: Extent, ran: Ran) -> Pass {
@@ -244,41 +225,5 @@ impl Call {
             Err(failure) => panic!("`{}` has no summary, since {failure}", call.identity.name),
         };
         Report { pass, summarise: Box::new(summarise), late_summary: OnceLock::new() }
-    }
-
-    /// Returns its summary and its digest.
-    fn run_natively(&self, simulated: Option<&Summary>) -> Result<(Summary, u64), Failure> {
-        let Booking { config, scenario, .. } = &self.booking;
-        let story = native::run(config, scenario);
-        let verdict = judge(&story, &config.hazard_limits().timeless(), Lines::Wanted);
-        let cause = match verdict.map(|outcome| Summary::of(&story.trace, &outcome)) {
-            Err(cause) => *cause,
-            Ok(summary) => match simulated.map(|simulated| summary.beyond(simulated)) {
-                Some(extra) if !extra.is_empty() => {
-                    let headline = "the native run showed what no seed did";
-                    Cause::new(FailureKind::NativeMismatch, headline).with(extra)
-                }
-                _ => return Ok((summary, story.trace.digest())),
-            },
-        };
-        // A mismatch needs the seeds to compare with.
-        let is_mismatch = cause.kind == FailureKind::NativeMismatch;
-        let again = self.identity.command(if is_mismatch { "" } else { "RELOOP_NATIVE=only" });
-        let mut failure = Failure::new(&self.identity.name, cause, Origin::Native);
-        failure.0.trace = story.trace;
-        failure.0.notes.push(format!("Run it again:\n    {again}"));
-        Err(failure)
-    }
-
-    fn natively_only(&self) -> Result<Pass, Failure> {
-        let ran = Ran { mode: self.variables.mode.unwrap_or(self.options.mode), caveat: None };
-        let mut pass = self.pass(Totals::default(), Extent::NativeOnly, ran);
-        if self.options.native {
-            let (summary, digest) = self.run_natively(None)?;
-            (pass.native_summary, pass.digest) = (Some(Carried(summary)), digest);
-        } else {
-            pass.warnings.push("nothing ran, since this test is for simulation only".into());
-        }
-        Ok(pass)
     }
 }

@@ -131,7 +131,7 @@ impl World {
     #[cold]
     fn watch_spin_on_clock(&self, reads: u64) {
         let mut state = self.lock();
-        state.beat();
+        state.pulse.beat();
         let is_paced = self.plan.pacing > Pacing::Nothing;
         let free_reads = if !is_paced && reads > MOST_UNPACED_READS {
             state.signs.spun_on_clock = true;

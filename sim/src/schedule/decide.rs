@@ -17,7 +17,6 @@ use crate::search::{CLOCK, Candidate, Op, Point, Strategy, View};
 use reloop::platform::{Object, Odds};
 use reloop_model::{Access, Kind, ThreadId};
 use rustc_hash::FxHashMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// A thread that passes this many switch points without waiting or handing out work is taken to be
 /// spinning. When only such threads can run, time passes, or a spin on a sleeper would never end.
@@ -60,8 +59,6 @@ pub(super) struct Decider {
     candidates: Vec<ThreadId>,
     pub(super) steps: u64,
     pub(super) readied: u64,
-    /// Signs of life between steps.
-    beats: u64,
     step_limit: u64,
     /// What a report gives as the limit.
     max_steps: u64,
@@ -79,7 +76,6 @@ pub(super) struct Decider {
     /// Whether to record departures from the calm schedule. That costs a pass over the ready
     /// threads, so profile runs skip it.
     wants_moves: bool,
-    pulse: Option<&'static AtomicU64>,
 }
 
 impl Decider {
@@ -103,7 +99,6 @@ impl Decider {
             candidates: Vec::with_capacity(16),
             steps: 0,
             readied: 0,
-            beats: 0,
             step_limit: plan.max_steps,
             max_steps: plan.max_steps,
             free_calls_left: FREE_CALLS,
@@ -117,7 +112,6 @@ impl Decider {
             hash: 0,
             explanation: plan.explain.then(Explanation::default),
             wants_moves: !matches!(plan.guide, Guide::Profile),
-            pulse: setting.pulse,
         }
     }
 
@@ -190,7 +184,7 @@ impl State {
         self.decider.steps += 1;
         self.decider.last = me;
         self.events_before_step = self.recording.trace.events.len();
-        self.show_progress();
+        self.pulse.beat();
         let thread = &mut self.threads[me.0 as usize];
         thread.points += 1;
         thread.spin = match op.map(|op| op.access) {
@@ -288,25 +282,6 @@ impl State {
         self.decider.stall_left -= duration;
         self.record(now, self.decider.candidates[0], Kind::Stalled { duration });
         Next::Stall
-    }
-
-    /// It stands still only if the run is stuck.
-    #[inline(always)]
-    pub(crate) fn progress(&self) -> u64 {
-        self.decider.steps + self.decider.beats
-    }
-
-    #[inline(always)]
-    fn show_progress(&self) {
-        if let Some(pulse) = self.decider.pulse {
-            pulse.store(self.progress(), Relaxed);
-        }
-    }
-
-    /// The running thread has taken no step, but is on its way to one.
-    pub(crate) fn beat(&mut self) {
-        self.decider.beats += 1;
-        self.show_progress();
     }
 
     /// For a step that an ordinary program takes by the thousand, with no thought of threads.

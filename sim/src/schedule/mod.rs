@@ -27,6 +27,7 @@ mod mishap;
 mod overlap;
 mod pace;
 mod plan;
+mod pulse;
 mod ready;
 mod record;
 mod recording;

@@ -7,6 +7,7 @@ use super::freeze::{Process, Processes};
 use super::futexes::FutexWaiter;
 use super::handover::Handovers;
 use super::locks::Locks;
+use super::pulse::Pulse;
 use super::unused_runtimes::UnusedRuntimes;
 use super::{Ending, Hold, MAIN, Mishap, Plan, Recording, Remark, Setting, Signs};
 use crate::search::Op;
@@ -184,6 +185,7 @@ pub(crate) struct State {
     pub(crate) guests_started: usize,
     pub(super) processes: Processes,
     pub(super) decider: Decider,
+    pub(crate) pulse: Pulse,
     pub(super) atomics: Atomics,
     pub(super) handovers: Handovers,
     pub(super) locks: Locks,
@@ -232,6 +234,7 @@ impl State {
             guests_started: 0,
             processes: Processes::default(),
             decider: Decider::new(plan, setting),
+            pulse: Pulse::new(setting.pulse),
             atomics: Atomics::new(plan),
             handovers: Handovers::of(plan, setting),
             locks: Locks::new(),

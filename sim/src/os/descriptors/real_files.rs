@@ -29,12 +29,9 @@ pub(crate) fn is_system_path(path: &[u8]) -> bool {
 }
 
 impl World {
-    /// The switch point of a file call. A host ends only where it `may_end_here`.
-    pub(crate) fn file_point(&self, may_end_here: bool) {
-        match may_end_here {
-            true => self.crash_point(),
-            false => self.passing_point(Access::Write),
-        }
+    /// The switch point of a file call at which its host does not end.
+    pub(crate) fn file_point(&self) {
+        self.passing_point(Access::Write);
     }
 
     pub(crate) fn adopt_real_file(&self, descriptor: i32) {
@@ -63,7 +60,7 @@ impl World {
             state.signs.switched_at_real_files = true;
             state.allow_free_call();
             drop(state);
-            self.file_point(false);
+            self.file_point();
         }
     }
 

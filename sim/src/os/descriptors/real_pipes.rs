@@ -81,7 +81,7 @@ impl World {
         // Only a process's first run owns what a library keeps in a static, so a close that wakes
         // nobody must be no step.
         if was_own && !self.lock().has_outside_peer && self.wake_real_waiters(Duration::ZERO) {
-            self.file_point(false);
+            self.file_point();
         }
     }
 
@@ -105,7 +105,7 @@ impl World {
     pub(crate) fn note_real_change(&self) {
         if !self.lock().has_outside_peer {
             self.wake_real_waiters(Duration::ZERO);
-            self.file_point(false);
+            self.file_point();
         }
     }
 

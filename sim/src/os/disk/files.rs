@@ -42,7 +42,7 @@ impl World {
         buffer: &mut [u8],
         offset: Offset,
     ) -> Answer {
-        self.file_point(false);
+        self.file_point();
         let handle = Some(self.disks().handle(id)?).filter(Handle::may_read).ok_or(EBADF)?;
         let start = handle.start(offset)?;
         self.risk_error(&handle, "fails a read")?;
@@ -123,7 +123,7 @@ impl World {
     }
 
     pub(crate) fn resize_file(&self, id: HandleId, length: i64) -> Answer {
-        self.file_point(false);
+        self.file_point();
         self.resize_at_once(id, length)
     }
 
@@ -145,7 +145,7 @@ impl World {
         if mode & !libc::FALLOC_FL_KEEP_SIZE != 0 {
             return self.unmodelled(&format!("`fallocate` with the mode {mode}"), libc::EOPNOTSUPP);
         }
-        self.file_point(false);
+        self.file_point();
         let mut disks = self.disks();
         let handle = Some(disks.handle(id)?).filter(Handle::may_write).ok_or(EBADF)?;
         let end = offset.checked_add(count).filter(|_| offset >= 0 && count > 0).ok_or(EINVAL)?;

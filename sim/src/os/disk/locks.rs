@@ -92,7 +92,7 @@ impl World {
         range: Range<u64>,
         may_wait: bool,
     ) -> Answer {
-        self.file_point(false);
+        self.file_point();
         let owner = Owner::of(locker, id);
         loop {
             let mut disks = self.disks();
@@ -133,7 +133,7 @@ impl World {
         kind: LockKind,
         range: Range<u64>,
     ) -> Result<Option<(LockKind, Range<u64>)>, i32> {
-        self.file_point(false);
+        self.file_point();
         let mut disks = self.disks();
         let (handle, wanted) =
             (disks.handle(id)?, Lock { owner: Owner::of(locker, id), kind, range });

@@ -110,7 +110,7 @@ impl World {
     }
 
     pub(crate) fn open_file(&self, spot: &Spot, flags: i32, mode: u32) -> Result<HandleId, i32> {
-        self.file_point(false);
+        self.file_point();
         let has = |flag| flags & flag == flag;
         if has(libc::O_TMPFILE) {
             // Callers expect this of some file systems, and make a file with a name.
@@ -144,7 +144,7 @@ impl World {
     }
 
     pub(crate) fn status(&self, spot: &Spot) -> Result<Status, i32> {
-        self.file_point(false);
+        self.file_point();
         let mut disks = self.disks();
         let volume = disks.volume(spot.host);
         // SQLite keeps its locks in a static, by device and node. A new life must not find them.
@@ -198,7 +198,7 @@ impl World {
     }
 
     pub(crate) fn remove_path(&self, spot: &Spot, is_directory: bool) -> Answer {
-        self.file_point(false);
+        self.file_point();
         let mut disks = self.disks();
         let volume = disks.volume(spot.host);
         let id = spot.find(volume)?;
@@ -254,7 +254,7 @@ impl World {
         id: HandleId,
         mut take: impl FnMut(Listed) -> bool,
     ) -> Result<(), i32> {
-        self.file_point(false);
+        self.file_point();
         let mut disks = self.disks();
         let mut handle = disks.handle(id)?;
         let volume = disks.volume(handle.host);

@@ -65,7 +65,7 @@ impl Disks {
 impl World {
     /// The switch point before a call that changes the disk of `host`. The host may end here.
     pub(super) fn before_change(&self, host: HostId) {
-        self.file_point(true);
+        self.crash_point();
         let mut disks = self.disks();
         let Some(snag) = disks.snags.get_mut(&host) else { return };
         if snag.calls_before > 0 {
