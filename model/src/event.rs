@@ -58,7 +58,7 @@ pub struct Event {
 
 /// What happened. Later versions add kinds, and never change the fields or the stored form of
 /// these.
-// A new kind goes last, and wraps a `#[non_exhaustive]` struct; see `docs/compatibility.md`.
+// A new kind goes last, since a kind's position is hashed into the digest of every trace that has it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
 #[non_exhaustive]

@@ -35,7 +35,6 @@ pub enum Asynchronous {}
 /// The future never leaves the thread that called the handler, so it need not be `Send`.
 ///
 /// To let handlers return a type of your own, implement [`Outcome`] for it, and not this trait.
-// It was released unsealed, so every new item needs a default; see `docs/compatibility.md`.
 #[diagnostic::on_unimplemented(
     message = "a handler cannot return `{Self}`",
     note = "return an `Outcome<{T}>`, a `Result` of one, or a future of either"

@@ -37,8 +37,6 @@ pub mod websocket;
 pub use client::Client;
 pub use message::{Body, Json, Peer, Rejection, Request, RequestExt, Response, ResponseExt};
 pub use routing::{App, Filter, Group, Route, Router};
-#[cfg(feature = "tls")]
-pub use server::ExtendedServerBuilder;
 pub use server::{Server, ServerBuilder, listen};
 
 pub use ::http::request::Parts as Head;

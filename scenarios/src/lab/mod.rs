@@ -108,7 +108,7 @@ pub async fn listen_with_tls(
     let limits = Server::builder().body_limit(BODY_LIMIT).expose_errors(true);
     let server = match identity {
         Some(identity) => limits.tls(Acceptor::new(identity)),
-        None => limits.into(),
+        None => limits,
     };
     server.listen_on_every_loop(reactor, format!("{}:{port}", Ipv4Addr::LOCALHOST), app).await
 }

@@ -3,7 +3,6 @@
 //! They are one binary, since each binary costs a link.
 
 mod cluster;
-mod compatibility;
 mod dispatch;
 mod failures;
 mod http;

@@ -1,19 +1,13 @@
-//! A server's limits.
+//! A server's settings.
 
-use super::{ExtendedServerBuilder, Server};
-use crate::dispatch::Outcome;
-use crate::http::{App, Body, Request, Response};
-use crate::{Error, Reactor, Result};
-use std::fmt::Display;
+use crate::{Error, Result};
 use std::time::Duration;
 
 /// As good as no limit, yet safe to add to any clock.
 const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
-/// A server's limits, and the ways to start it. Addresses are as for [`net::listen`](crate::net::listen).
-// Released programs copy this, so it can hold only `Copy` settings. `docs/compatibility.md` says
-// where any other goes.
-#[derive(Clone, Copy, Debug)]
+/// A server's settings, and the ways to start it. Addresses are as for [`net::listen`](crate::net::listen).
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct ServerBuilder {
     pub(super) body_limit: u64,
@@ -27,6 +21,8 @@ pub struct ServerBuilder {
     pub(super) reset_limit: u32,
     #[cfg(feature = "websocket")]
     pub(super) message_limit: usize,
+    #[cfg(feature = "tls")]
+    pub(super) tls: Option<crate::net::tls::Acceptor>,
 }
 
 impl Default for ServerBuilder {
@@ -43,6 +39,8 @@ impl Default for ServerBuilder {
             reset_limit: 200,
             #[cfg(feature = "websocket")]
             message_limit: crate::http::websocket::MESSAGE_LIMIT,
+            #[cfg(feature = "tls")]
+            tls: None,
         }
     }
 }
@@ -104,46 +102,13 @@ impl ServerBuilder {
         self
     }
 
-    /// Serves `https`, and nothing else. Set the limits before this.
+    /// Serves `https`, and nothing else.
     #[cfg(feature = "tls")]
-    pub fn tls(self, acceptor: crate::net::tls::Acceptor) -> ExtendedServerBuilder {
+    pub fn tls(mut self, acceptor: crate::net::tls::Acceptor) -> Self {
         // A client that offers only a protocol which is not listed fails its handshake.
         let protocols = [crate::http::message::ALPN, &["http/1.0"]].concat();
-        let tls = Some(acceptor.alpn_unless_set(&protocols));
-        ExtendedServerBuilder { limits: self, tls }
-    }
-
-    /// Starts one instance, on the current context. The caller must be on its event loop, which
-    /// then serves every connection that this instance takes.
-    #[track_caller]
-    pub fn listen(
-        self,
-        address: impl Display,
-        app: App,
-    ) -> impl Future<Output = Result<Server>> + 'static {
-        ExtendedServerBuilder::from(self).listen(address, app)
-    }
-
-    /// As [`listen`](Self::listen), with no routes: `handler` takes every request, on the loop. It
-    /// need not be `Send`, so it can hold a verticle's state.
-    #[track_caller]
-    pub fn listen_with<F: Future<Output: Outcome<Response>> + 'static>(
-        self,
-        address: impl Display,
-        handler: impl Fn(Request<Body>) -> F + 'static,
-    ) -> impl Future<Output = Result<Server>> + 'static {
-        ExtendedServerBuilder::from(self).listen_with(address, handler)
-    }
-
-    /// Starts an instance on each loop of `reactor`, all on one socket, as Quarkus does.
-    #[track_caller]
-    pub fn listen_on_every_loop(
-        self,
-        reactor: &Reactor,
-        address: impl Display,
-        app: App,
-    ) -> impl Future<Output = Result<Server>> + Send + 'static {
-        ExtendedServerBuilder::from(self).listen_on_every_loop(reactor, address, app)
+        self.tls = Some(acceptor.alpn_unless_set(&protocols));
+        self
     }
 
     pub(super) fn check(&self) -> Result<()> {

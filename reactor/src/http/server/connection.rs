@@ -1,10 +1,10 @@
 //! One server instance, and the life of each of its connections.
 
+use super::ServerBuilder;
 use super::exchange::Responder;
 use super::http1::{self, Sequel};
 use super::shutdown::{Phase, Shutdown};
 use super::socket::Socket;
-use super::{ExtendedServerBuilder, ServerBuilder};
 use crate::http::Peer;
 use crate::net::{self, Recorder, TcpStream};
 use crate::{Context, Result};
@@ -18,8 +18,6 @@ pub(super) struct Instance<R> {
     pub(super) context: Context,
     pub(super) http1: hyper::server::conn::http1::Builder,
     pub(super) shutdown: Arc<Shutdown>,
-    #[cfg(feature = "tls")]
-    pub(super) tls: Option<net::tls::Acceptor>,
     /// Where the server was started, which the trace gives as the source of its streams' tasks.
     #[cfg(feature = "http2")]
     pub(super) site: crate::seam::Site,
@@ -35,18 +33,16 @@ pub(super) struct Connection<R> {
 impl<R: Responder> Instance<R> {
     pub(super) fn new(
         responder: R,
-        settings: ExtendedServerBuilder,
+        settings: ServerBuilder,
         context: Context,
         #[cfg_attr(not(feature = "http2"), expect(unused_variables))] site: crate::seam::Site,
     ) -> Rc<Self> {
         Rc::new(Self {
             responder,
-            settings: settings.limits,
-            http1: http1::protocol(&settings.limits, &context),
+            http1: http1::protocol(&settings, &context),
+            settings,
             context,
             shutdown: Arc::default(),
-            #[cfg(feature = "tls")]
-            tls: settings.tls,
             #[cfg(feature = "http2")]
             site,
         })
@@ -55,7 +51,7 @@ impl<R: Responder> Instance<R> {
     // The boxes here keep the rarer protocols out of the size of every connection's future.
     pub(super) async fn serve(self: Rc<Self>, stream: TcpStream) -> Result<()> {
         #[cfg(feature = "tls")]
-        let stream = match &self.tls {
+        let stream = match &self.settings.tls {
             None => stream,
             Some(acceptor) => {
                 let mut handshake = Box::pin(super::tls::accept(acceptor, stream));

@@ -21,7 +21,6 @@ mod tunnel;
 mod websocket;
 
 pub use builder::ServerBuilder;
-pub use start::ExtendedServerBuilder;
 
 use super::App;
 use crate::net::TcpServer;

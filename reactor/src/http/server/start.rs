@@ -12,28 +12,9 @@ use std::panic::Location;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
-/// A [`ServerBuilder`] with the settings that cannot be copied, such as a certificate. It can stand
-/// for a server with none of them too, through `From`.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct ExtendedServerBuilder {
-    pub(super) limits: ServerBuilder,
-    #[cfg(feature = "tls")]
-    pub(super) tls: Option<net::tls::Acceptor>,
-}
-
-impl From<ServerBuilder> for ExtendedServerBuilder {
-    fn from(limits: ServerBuilder) -> Self {
-        Self {
-            limits,
-            #[cfg(feature = "tls")]
-            tls: None,
-        }
-    }
-}
-
-impl ExtendedServerBuilder {
-    /// As [`ServerBuilder::listen`].
+impl ServerBuilder {
+    /// Starts one instance, on the current context. The caller must be on its event loop, which
+    /// then serves every connection that this instance takes.
     #[track_caller]
     pub fn listen(
         self,
@@ -43,7 +24,8 @@ impl ExtendedServerBuilder {
         self.start(address.to_string(), app, Location::caller())
     }
 
-    /// As [`ServerBuilder::listen_with`].
+    /// As [`listen`](Self::listen), with no routes: `handler` takes every request, on the loop. It
+    /// need not be `Send`, so it can hold a verticle's state.
     #[track_caller]
     pub fn listen_with<F: Future<Output: Outcome<Response>> + 'static>(
         self,
@@ -53,7 +35,7 @@ impl ExtendedServerBuilder {
         self.start(address.to_string(), Unrouted(handler), Location::caller())
     }
 
-    /// As [`ServerBuilder::listen_on_every_loop`].
+    /// Starts an instance on each loop of `reactor`, all on one socket, as Quarkus does.
     #[track_caller]
     pub fn listen_on_every_loop(
         self,
@@ -79,7 +61,7 @@ impl ExtendedServerBuilder {
     }
 
     async fn start(self, address: String, responder: impl Responder, site: Site) -> Result<Server> {
-        self.limits.check()?;
+        self.check()?;
         let context = Context::current().ok_or(Error::NotOnLoop { operation: "listen" })?;
         let instance = Instance::new(responder, self, context.clone(), site);
         let shutdown = instance.shutdown.clone();

@@ -9,7 +9,6 @@ use reloop_model::ProtocolStep;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use std::fmt::{self, Display};
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,11 +25,6 @@ pub struct Connector {
     /// Made from `roots` and `identity` at the first handshake.
     config: Arc<Mutex<Option<Arc<ClientConfig>>>>,
 }
-
-// A released `Client` is unwind safe, and holds one of these. rustls's keys lack the traits only
-// because they are trait objects: nothing changes them once they are loaded.
-impl UnwindSafe for Connector {}
-impl RefUnwindSafe for Connector {}
 
 impl Default for Connector {
     fn default() -> Self {

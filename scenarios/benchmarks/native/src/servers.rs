@@ -42,7 +42,7 @@ pub fn reloop(protocol: Protocol) {
         let identity = Identity::from_pem(made.cert.pem(), made.signing_key.serialize_pem());
         Server::builder().tls(Acceptor::new(identity.unwrap()))
     } else {
-        Server::builder().into()
+        Server::builder()
     };
     let serve = |_| async {
         announce(server.listen("127.0.0.1:0", app).await.unwrap().local_addr().port());
