@@ -4,6 +4,7 @@ mod crates;
 mod locks;
 mod readme;
 mod regressions;
+mod released;
 mod spins;
 
 use reloop_sim::{Failure, Mode, Sim};

@@ -1,7 +1,9 @@
-//! What users stored with the first release still opens, and still means the same.
+//! What users stored with earlier releases still opens, and still means the same.
 //!
-//! The files in `snapshots/released` are as that release wrote them, and are never saved again.
+//! The files in `snapshots/released` are as those releases wrote them, and are never saved again.
 
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
+mod format_2;
 #[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 mod passing;
 mod programs;
@@ -63,11 +65,13 @@ fn a_race_between_a_tokio_task_and_a_std_thread() {
 }
 
 #[test]
-fn a_trace_opens_whole() {
-    let stored = include_str!("../../../../snapshots/released/trace.json");
-    let trace: Trace = serde_json::from_str(stored).unwrap();
-    assert_eq!(reloop_model::check(&trace).map_err(|broken| broken.to_string()), Ok(()));
-    assert_eq!(serde_json::to_string(&trace).unwrap(), stored);
+fn traces_open_whole() {
+    let first = include_str!("../../../../snapshots/released/trace.json");
+    for stored in [first, include_str!("../../../../snapshots/released/trace-with-hosts.json")] {
+        let trace: Trace = serde_json::from_str(stored).unwrap();
+        assert_eq!(reloop_model::check(&trace).map_err(|broken| broken.to_string()), Ok(()));
+        assert_eq!(serde_json::to_string(&trace).unwrap(), stored);
+    }
 }
 
 #[test]

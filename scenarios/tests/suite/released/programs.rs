@@ -10,14 +10,14 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 /// Letters in the order in which threads wrote them. Only one order fails, so a schedule that is
 /// off by one switch point passes.
 #[derive(Clone, Default)]
-struct Word(Arc<Mutex<String>>);
+pub struct Word(Arc<Mutex<String>>);
 
 impl Word {
-    fn write(&self, letter: char) {
+    pub fn write(&self, letter: char) {
         self.0.lock().unwrap().push(letter);
     }
 
-    fn assert_is_not(&self, word: &str) {
+    pub fn assert_is_not(&self, word: &str) {
         assert_ne!(*self.0.lock().unwrap(), word, "the saved order");
     }
 }
@@ -127,4 +127,10 @@ pub async fn probes(reactor: Reactor) -> Result<&'static str> {
     context.all([query; 3].map(|query| context.execute_blocking_unordered(query))).await?;
     probe::note("cache", ["hit", "miss"][chance::choose("cache", 2)]);
     Ok("served")
+}
+
+pub fn probes_on_std_threads() -> &'static str {
+    let query = || drop(probe::track("query"));
+    std::thread::scope(|scope| [(); 3].map(|()| scope.spawn(query)).map(drop));
+    ["hit", "miss"][chance::choose("cache", 2)]
 }
