@@ -8,6 +8,10 @@ use std::ffi::CStr;
 use std::slice;
 use std::time::Duration;
 
+pub(super) fn timeval(time: Duration) -> libc::timeval {
+    libc::timeval { tv_sec: time.as_secs() as i64, tv_usec: time.subsec_micros().into() }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Arguments(pub(super) [usize; 6]);
 
@@ -122,6 +126,19 @@ impl Arguments {
         let Some(time) = (unsafe { self.get::<timespec>(index) }) else { return Ok(None) };
         match (u64::try_from(time.tv_sec), u32::try_from(time.tv_nsec)) {
             (Ok(seconds), Ok(nanos @ ..1_000_000_000)) => Ok(Some(Duration::new(seconds, nanos))),
+            _ => Err(libc::EINVAL),
+        }
+    }
+
+    /// A null pointer, or one to a `timeval`.
+    #[cfg(target_arch = "x86_64")]
+    pub(super) unsafe fn micros(self, index: usize) -> Result<Option<Duration>, i32> {
+        // SAFETY: the caller's.
+        let Some(time) = (unsafe { self.get::<libc::timeval>(index) }) else { return Ok(None) };
+        match (u64::try_from(time.tv_sec), u64::try_from(time.tv_usec)) {
+            (Ok(seconds), Ok(micros)) => {
+                Ok(Some(Duration::from_secs(seconds).saturating_add(Duration::from_micros(micros))))
+            }
             _ => Err(libc::EINVAL),
         }
     }

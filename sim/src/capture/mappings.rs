@@ -65,12 +65,6 @@ pub(super) unsafe fn call(number: c_long, mut given: Arguments) -> Answer {
     unsafe { real::call(number, given.0) }
 }
 
-pub(super) fn note_close(descriptor: i32) {
-    if (0..FIRST_OF_RUN.load(Relaxed)).contains(&descriptor) {
-        table::spoil();
-    }
-}
-
 /// All that is mapped now stays, and so do the descriptors below `first_descriptor`.
 pub(crate) fn keep(first_descriptor: i32) {
     AREAS.iter().for_each(|area| area.floor.store(area.next.load(Relaxed), Relaxed));

@@ -14,6 +14,8 @@
 mod arguments;
 #[cfg(captures)]
 mod calls;
+#[cfg(kernel)]
+mod children;
 #[cfg(captures)]
 mod descriptor_calls;
 #[cfg(kernel)]
@@ -36,6 +38,8 @@ mod real_calls;
 mod socket_calls;
 #[cfg(captures)]
 mod symbols;
+#[cfg(captures)]
+mod transfers;
 #[cfg(kernel)]
 pub(crate) mod trap;
 

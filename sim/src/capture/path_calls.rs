@@ -4,7 +4,6 @@
 
 use super::arguments::Arguments;
 use super::real_calls;
-use crate::os::descriptors::is_simulated;
 use crate::os::disk::Spot;
 use crate::os::{Answer, World, real, table};
 use libc::{AT_FDCWD, EXDEV, c_long};
@@ -61,19 +60,20 @@ pub(super) unsafe fn answer(
     given: Arguments,
 ) -> Option<Answer> {
     let (call, with) = with_directories(number, given);
-    let name = table::name_of(call);
+    let name = |number| syscalls::Sysno::new(number as usize);
+    let takes_path = table::directory_arguments(name(call)?).first() == Some(&0);
     // SAFETY: invariant 1. Each of these calls has a directory and a path where they are taken.
     unsafe {
         match call {
             libc::SYS_msync => return world.sync_mapping(given.0[0], given.int(2)),
             libc::SYS_sync => return Some(world.sync_disk(world.own_host())),
             libc::SYS_renameat2 | libc::SYS_linkat => return with_two_paths(world, call, with),
-            _ if with.0 == given.0 && !table::takes_directory_and_path(name) => return None,
+            _ if with.0 == given.0 && !takes_path => return None,
             _ => {}
         }
         Some(locate(world, with, 0)?.and_then(|spot| {
             if spot.is_above {
-                let answer = real_calls::pass_on(world, number, given);
+                let answer = real_calls::pass_on(world, name(number).ok_or(libc::ENOSYS)?, given);
                 if answer != Err(libc::ENOENT) {
                     return answer;
                 }
@@ -91,7 +91,7 @@ unsafe fn locate(world: &World, given: Arguments, index: usize) -> Option<Result
     if directory == AT_FDCWD || path.starts_with(b"/") {
         return world.locate(path).map(Ok);
     }
-    let handle = is_simulated(directory).then(|| world.disk_handle(directory))??;
+    let handle = world.disk_handle(directory)?;
     Some(world.locate_from(handle, path))
 }
 
@@ -121,7 +121,8 @@ unsafe fn with_one_path(world: &World, number: c_long, spot: &Spot, given: Argum
     unsafe {
         match number {
             libc::SYS_openat => {
-                Ok(world.name_disk_handle(world.open_file(spot, third, given.int(3) as u32)?))
+                Ok(world
+                    .name_disk_handle(world.open_file(spot, third, given.int(3) as u32)?, third))
             }
             libc::SYS_newfstatat => stat(world, spot, given, 2),
             libc::SYS_statx => statx(world, spot, given),
@@ -149,7 +150,8 @@ unsafe fn with_one_path(world: &World, number: c_long, spot: &Spot, given: Argum
                 world.set_attributes(spot, None, modified)
             }
             _ => {
-                let what = format!("`{}` on a simulated disk", table::name_of(number));
+                let what =
+                    format!("`{}` on a simulated disk", syscalls::Sysno::from(number as i32));
                 world.unmodelled(&what, libc::EOPNOTSUPP)
             }
         }

@@ -3,100 +3,191 @@
 #![expect(unsafe_code, reason = "passes system calls on")]
 
 use super::arguments::Arguments;
-use crate::os::descriptors::is_system_path;
+use crate::os::descriptors::{Real, Role, is_system_path};
 use crate::os::{Answer, World, real, table};
 use crate::schedule::Points;
 use crate::threads::captures;
-use libc::{POLLIN, POLLOUT, c_long};
+use libc::{POLLIN, POLLOUT};
 use std::time::Duration;
+use syscalls::Sysno;
+
+/// A call with Linux's numbers for its descriptors.
+#[derive(Clone, Copy)]
+struct Call {
+    name: Sysno,
+    given: Arguments,
+}
+
+impl Call {
+    /// # Safety
+    /// Invariant 1.
+    unsafe fn translate(world: &World, name: Sysno, mut given: Arguments) -> Result<Self, i32> {
+        let waits_for_pidfd = name == Sysno::waitid && given.0[0] == libc::P_PIDFD as usize;
+        let files = if waits_for_pidfd { &[1] } else { table::descriptor_arguments(name) };
+        for &index in files {
+            given.0[index] = match given.int(index) {
+                // For `signalfd` it means a new one.
+                -1 => continue,
+                descriptor => match world.real_descriptor(descriptor)? {
+                    Some(real) => real as usize,
+                    None => return world.unmodelled(&format!("`{name}`"), libc::ENOSYS),
+                },
+            };
+        }
+        for &index in table::directory_arguments(name) {
+            // SAFETY: invariant 1.
+            let is_absolute = unsafe { given.text(index + 1) }.starts_with(b"/");
+            if given.int(index) != libc::AT_FDCWD && !is_absolute {
+                given.0[index] =
+                    world.real_descriptor(given.int(index))?.ok_or(libc::ENOTDIR)? as _;
+            }
+        }
+        Ok(Self { name, given })
+    }
+
+    /// # Safety
+    /// Invariant 1.
+    unsafe fn make(self) -> Answer {
+        // SAFETY: invariant 1.
+        unsafe { real::call(self.name.id().into(), self.given.0) }
+    }
+}
 
 /// # Safety
 /// Invariant 1.
-pub(super) unsafe fn pass_on(world: &World, number: c_long, given: Arguments) -> Answer {
-    let (name, descriptor) = (table::name_of(number), given.int(0));
-    world.note_real_call(name);
+pub(super) unsafe fn pass_on(world: &World, name: Sysno, given: Arguments) -> Answer {
+    world.note_real_call(name, given.0);
+    let descriptor = given.int(0);
+    let file = match table::descriptor_arguments(name) {
+        [] => None,
+        _ => world.real_file(descriptor).ok().flatten(),
+    };
     // SAFETY: invariant 1. Each arm takes the arguments as its call's manual page describes them.
     unsafe {
-        let call = || real::call(number, given.0);
-        let adopt = |descriptor: &usize| world.adopt_real(*descriptor as i32);
-        match name {
-            "open" => open(world, given.text(0), given.int(1), call),
-            "openat" => open(world, given.text(1), given.int(2), call),
-            "stat" | "lstat" | "access" => on_path(world, given.text(0), call),
-            "newfstatat" | "fstatat" | "statx" | "faccessat" | "faccessat2"
-                if !given.text(1).is_empty() =>
-            {
-                on_path(world, given.text(1), call)
+        let call = Call::translate(world, name, given)?;
+        let make = || call.make();
+        let adopt = |role| move |real: usize| world.adopt_real(real as i32, role);
+        let adopt_pair = |index| {
+            make()?;
+            for end in given.room::<i32>(index, 2) {
+                *end = world.adopt_real(*end, Role::Stream) as i32;
             }
-            "mkdir" | "rmdir" | "unlink" | "rename" | "link" | "symlink" | "truncate" => {
-                world.on_real_file(true, call)
+            Ok(0)
+        };
+        let copies = name == Sysno::dup
+            || name == Sysno::fcntl
+                && matches!(given.int(1), libc::F_DUPFD | libc::F_DUPFD_CLOEXEC);
+        match (name, file) {
+            #[cfg(target_arch = "x86_64")]
+            (Sysno::open, _) => open(world, given.text(0), given.int(1), make),
+            (Sysno::openat, _) => open(world, given.text(1), given.int(2), make),
+            #[cfg(target_arch = "x86_64")]
+            (Sysno::stat | Sysno::lstat | Sysno::access, _) => on_path(world, given.text(0), make),
+            #[cfg(target_arch = "x86_64")]
+            (Sysno::newfstatat | Sysno::statx | Sysno::faccessat | Sysno::faccessat2, _) => {
+                match given.text(1) {
+                    b"" if !world.is_own_real_file(call.given.int(0)) => make(),
+                    path => on_path(world, path, make),
+                }
             }
-            "mkdirat" | "unlinkat" | "renameat" | "renameat2" | "linkat" | "symlinkat" => {
-                world.on_real_file(true, call)
+            #[cfg(target_arch = "x86_64")]
+            (
+                Sysno::mkdir
+                | Sysno::rmdir
+                | Sysno::unlink
+                | Sysno::rename
+                | Sysno::link
+                | Sysno::symlink
+                | Sysno::truncate
+                | Sysno::mkdirat
+                | Sysno::unlinkat
+                | Sysno::renameat
+                | Sysno::renameat2
+                | Sysno::linkat
+                | Sysno::symlinkat,
+                _,
+            ) => world.on_real_file(true, make),
+            (Sysno::socket | Sysno::pidfd_open, _) => make().map(adopt(Role::Stream)),
+            #[cfg(target_arch = "x86_64")]
+            (Sysno::pipe, _) => adopt_pair(0),
+            (Sysno::pipe2, _) => adopt_pair(0),
+            (Sysno::socketpair, _) => adopt_pair(3),
+            (Sysno::signalfd4, None) => make().map(adopt(Role::Plain)),
+            (Sysno::signalfd4, Some(_)) => make().and(Ok(descriptor as usize)),
+            (Sysno::wait4, _) if given.int(2) & libc::WNOHANG != 0 => world.poll_child(make),
+            (Sysno::kill | Sysno::tkill | Sysno::tgkill, _) => signal(world, call),
+            (_, Some(Real { number, role })) if copies => {
+                let copy = make()?;
+                if world.is_own_real_file(number) {
+                    world.adopt_real_file(copy as i32);
+                }
+                Ok(world.adopt_real(copy as i32, role))
             }
-            "read" if world.is_random(descriptor) => {
+            (Sysno::read, Some(Real { role: Role::Random, .. })) => {
                 world.fill_random(given.buffer(1));
                 Ok(given.0[2])
             }
-            "close" => {
-                #[cfg(kernel)]
-                super::mappings::note_close(descriptor);
-                call().inspect(|_| {
-                    world.forget_real_file(descriptor);
-                    world.note_real_close(descriptor);
-                })
+            (_, Some(Real { role: Role::Stream, .. })) => on_stream(world, descriptor, call),
+            _ if table::opens(name) => make().map(adopt(Role::Plain)),
+            (_, Some(Real { number, .. })) if world.is_own_real_file(number) => {
+                on_file(world, call)
             }
-            "socket" | "pidfd_open" => call().inspect(adopt),
-            "pipe" | "pipe2" | "socketpair" => call().inspect(|_| {
-                let ends = given.items(if name == "socketpair" { 3 } else { 0 }, 2);
-                ends.iter().for_each(|end| world.adopt_real(*end));
-            }),
-            "wait4" if given.int(2) & libc::WNOHANG != 0 => world.poll_child(call),
-            "kill" | "tkill" | "tgkill" => signal(world, name, number, given),
-            _ if world.is_own_real_file(descriptor) => on_file(world, name, number, given),
             // A file that was opened before the run.
-            "fsync" | "fdatasync" => call().inspect(|_| world.note_blocking_call("`fsync`")),
-            _ if !world.is_own_real(descriptor) => call(),
-
-            "dup" => call().inspect(adopt),
-            "fcntl" if matches!(given.int(1), libc::F_DUPFD | libc::F_DUPFD_CLOEXEC) => {
-                call().inspect(adopt)
+            (Sysno::fsync | Sysno::fdatasync, _) => {
+                make().inspect(|_| world.note_blocking_call("`fsync`"))
             }
-            "bind" => call().inspect(|_| world.note_bound(given.items(1, given.int(2) as usize))),
-            "connect" => call().inspect(|_| {
+            _ => make(),
+        }
+    }
+}
+
+/// # Safety
+/// Invariant 1, for a call whose first argument the program knows as `descriptor`.
+unsafe fn on_stream(world: &World, descriptor: i32, call: Call) -> Answer {
+    let given = call.given;
+    // SAFETY: invariant 1. Each arm takes the arguments as its call's manual page describes them.
+    unsafe {
+        let make = || call.make();
+        let wait_for = |events| when_ready(world, descriptor, events, call);
+        match call.name {
+            Sysno::bind => make().inspect(|_| world.note_bound(given.items(1, given.int(2) as _))),
+            Sysno::connect => make().inspect(|_| {
                 world.note_connecting(given.items(1, given.int(2) as usize));
                 world.note_real_change();
             }),
-            "shutdown" => call().inspect(|_| world.note_real_change()),
-            "recvfrom" | "sendto" if given.int(3) & libc::MSG_DONTWAIT != 0 => {
-                world.call_at_once(call)
+            Sysno::shutdown => make().inspect(|_| world.note_real_change()),
+            Sysno::recvfrom | Sysno::sendto if given.int(3) & libc::MSG_DONTWAIT != 0 => {
+                world.call_at_once(make)
             }
-            "recvmsg" | "sendmsg" if given.int(2) & libc::MSG_DONTWAIT != 0 => {
-                world.call_at_once(call)
+            Sysno::recvmsg | Sysno::sendmsg if given.int(2) & libc::MSG_DONTWAIT != 0 => {
+                world.call_at_once(make)
             }
-            "accept" | "accept4" => when_ready(world, descriptor, POLLIN, call).inspect(adopt),
-            "read" | "readv" | "recvfrom" | "recvmsg" => {
-                when_ready(world, descriptor, POLLIN, call)
+            Sysno::accept | Sysno::accept4 => {
+                wait_for(POLLIN).map(|real| world.adopt_real(real as i32, Role::Stream))
             }
-            "writev" | "sendmsg" => when_ready(world, descriptor, POLLOUT, call),
-            "write" | "sendto" => write_whole(world, number, given),
-            _ => call(),
+            Sysno::read | Sysno::readv | Sysno::recvfrom | Sysno::recvmsg => wait_for(POLLIN),
+            Sysno::writev | Sysno::sendmsg => wait_for(POLLOUT),
+            Sysno::write | Sysno::sendto => write_whole(world, descriptor, call),
+            name if table::opens(name) => make().map(|it| world.adopt_real(it as _, Role::Plain)),
+            _ => make(),
         }
     }
 }
 
 fn open(world: &World, path: &[u8], flags: i32, call: impl FnOnce() -> Answer) -> Answer {
     let is_change = flags & (libc::O_ACCMODE | libc::O_CREAT) != libc::O_RDONLY;
-    match path {
-        _ if world.plan.points < Points::Calls => call(),
+    let (real, role) = match path {
+        _ if world.plan.points < Points::Calls => (call()?, Role::Plain),
         // std and num_cpus would count the cores of this machine's container.
-        b"/proc/self/cgroup" => Err(libc::ENOENT),
-        b"/dev/urandom" | b"/dev/random" => call().inspect(|it| world.adopt_random(*it as i32)),
-        _ if is_system_path(path) => call(),
+        b"/proc/self/cgroup" => return Err(libc::ENOENT),
+        b"/dev/urandom" | b"/dev/random" => (call()?, Role::Random),
+        _ if is_system_path(path) => (call()?, Role::Plain),
         _ => {
-            world.on_real_file(is_change, || call().inspect(|it| world.adopt_real_file(*it as i32)))
+            let open = || call().inspect(|it| world.adopt_real_file(*it as i32));
+            (world.on_real_file(is_change, open)?, Role::Plain)
         }
-    }
+    };
+    Ok(world.adopt_real(real as i32, role))
 }
 
 fn on_path(world: &World, path: &[u8], call: impl FnOnce() -> Answer) -> Answer {
@@ -105,7 +196,8 @@ fn on_path(world: &World, path: &[u8], call: impl FnOnce() -> Answer) -> Answer 
 
 /// # Safety
 /// Invariant 1, for a call whose first argument may be a file that the run has opened.
-unsafe fn on_file(world: &World, name: &str, number: c_long, given: Arguments) -> Answer {
+unsafe fn on_file(world: &World, Call { name, given }: Call) -> Answer {
+    let number = name.id().into();
     let (descriptor, command) = (given.int(0), given.int(1));
     // SAFETY: invariant 1. Only a command that waits is changed, to its twin that does not.
     let call_with =
@@ -117,56 +209,65 @@ unsafe fn on_file(world: &World, name: &str, number: c_long, given: Arguments) -
         world.on_real_file(true, || world.lock_real_file(descriptor, command != at_once, attempt))
     };
     match (name, command) {
-        ("write" | "writev" | "pwrite64" | "pwritev" | "pwritev2", _) => {
+        (Sysno::write | Sysno::writev | Sysno::pwrite64 | Sysno::pwritev | Sysno::pwritev2, _) => {
             world.note_blocking_call("a write to a file");
             world.on_real_file(true, call)
         }
-        ("fsync" | "fdatasync", _) => {
+        (Sysno::fsync | Sysno::fdatasync, _) => {
             world.note_blocking_call("`fsync`");
             world.on_real_file(true, call)
         }
-        ("flock", _) => lock(command | libc::LOCK_NB),
-        ("fcntl", libc::F_OFD_SETLK | libc::F_OFD_SETLKW) => lock(libc::F_OFD_SETLK),
-        ("ftruncate" | "fallocate", _) | ("fcntl", libc::F_SETLK | libc::F_SETLKW) => {
-            world.on_real_file(true, call)
-        }
-        ("read" | "readv" | "pread64" | "preadv" | "preadv2" | "getdents64", _)
-        | ("fstat" | "newfstatat" | "statx" | "lseek", _)
-        | ("fcntl", libc::F_GETLK | libc::F_OFD_GETLK) => world.on_real_file(false, call),
-        ("dup", _) | ("fcntl", libc::F_DUPFD | libc::F_DUPFD_CLOEXEC) => {
-            call().inspect(|copy| world.adopt_real_file(*copy as i32))
-        }
+        (Sysno::flock, _) => lock(command | libc::LOCK_NB),
+        (Sysno::fcntl, libc::F_OFD_SETLK | libc::F_OFD_SETLKW) => lock(libc::F_OFD_SETLK),
+        (Sysno::ftruncate | Sysno::fallocate, _)
+        | (Sysno::fcntl, libc::F_SETLK | libc::F_SETLKW) => world.on_real_file(true, call),
+        (
+            Sysno::read
+            | Sysno::readv
+            | Sysno::pread64
+            | Sysno::preadv
+            | Sysno::preadv2
+            | Sysno::getdents64,
+            _,
+        )
+        | (Sysno::fstat | Sysno::lseek, _)
+        | (Sysno::fcntl, libc::F_GETLK | libc::F_OFD_GETLK) => world.on_real_file(false, call),
         _ => call(),
     }
 }
 
-fn when_ready(world: &World, descriptor: i32, events: i16, call: impl FnMut() -> Answer) -> Answer {
+/// # Safety
+/// Invariant 1, for a call whose first argument the program knows as `descriptor`.
+unsafe fn when_ready(world: &World, descriptor: i32, events: i16, call: Call) -> Answer {
+    let number = call.given.int(0);
     let timeout = || {
         let option = if events == POLLIN { libc::SO_RCVTIMEO } else { libc::SO_SNDTIMEO };
         let mut time = libc::timeval { tv_sec: 0, tv_usec: 0 };
         let mut length = size_of_val(&time) as u32;
         let (level, time_at, length_at) = (libc::SOL_SOCKET, &raw mut time, &raw mut length);
-        let arguments =
-            [descriptor as usize, level as _, option as _, time_at as _, length_at as _];
+        let arguments = [number as usize, level as _, option as _, time_at as _, length_at as _];
         // SAFETY: both pointers are valid. A pipe has no such option, and gives an error.
         unsafe { real::call(libc::SYS_getsockopt, arguments) }.ok()?;
         let time = Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1_000);
         (!time.is_zero()).then_some(time)
     };
-    world.call_when_ready(descriptor, events, timeout, call)
+    // SAFETY: invariant 1.
+    world.call_when_ready((descriptor, number), events, timeout, || unsafe { call.make() })
 }
 
 /// A blocking write takes all its bytes, however often it must wait for room.
 ///
 /// # Safety
 /// Invariant 1, for a call whose second and third arguments are bytes and their number.
-unsafe fn write_whole(world: &World, number: c_long, given: Arguments) -> Answer {
+unsafe fn write_whole(world: &World, descriptor: i32, Call { name, given }: Call) -> Answer {
     let mut written = 0;
     loop {
         let mut rest = given.0;
         (rest[1], rest[2]) = (rest[1] + written, rest[2] - written);
         // SAFETY: these are the caller's bytes, less those that have been written.
-        match when_ready(world, given.int(0), POLLOUT, || unsafe { real::call(number, rest) }) {
+        match unsafe {
+            when_ready(world, descriptor, POLLOUT, Call { name, given: Arguments(rest) })
+        } {
             Ok(count) if written + count < given.0[2] => written += count,
             Ok(count) => return Ok(written + count),
             Err(error) if written == 0 => return Err(error),
@@ -180,19 +281,19 @@ unsafe fn write_whole(world: &World, number: c_long, given: Arguments) -> Answer
 ///
 /// # Safety
 /// Invariant 1.
-unsafe fn signal(world: &World, name: &str, number: c_long, mut given: Arguments) -> Answer {
+unsafe fn signal(world: &World, Call { name, mut given }: Call) -> Answer {
     world.note_outside_peer();
     // SAFETY: invariant 1. The two calls that ask for ids take no arguments.
     unsafe {
         let thread = real::call(libc::SYS_gettid, [])?;
         match name {
-            "tkill" => given.0[0] = thread,
-            "tgkill" if given.int(0) as usize == real::call(libc::SYS_getpid, [])? => {
+            Sysno::tkill => given.0[0] = thread,
+            Sysno::tgkill if given.int(0) as usize == real::call(libc::SYS_getpid, [])? => {
                 given.0[1] = thread;
             }
             _ => {}
         }
         let _captures = captures::on();
-        real::call(number, given.0)
+        Call { name, given }.make()
     }
 }

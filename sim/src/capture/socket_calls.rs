@@ -2,48 +2,45 @@
 
 #![expect(unsafe_code, reason = "follows the pointers that a system call was given")]
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, timeval};
 use super::calls::inside;
 use super::symbols::libc_own;
 use crate::os::net::sockets::Value;
 use crate::os::{Answer, World};
 use crate::threads::captures;
-use libc::{EFAULT, EINVAL, c_char, c_int, c_long, sockaddr_in, sockaddr_in6, socklen_t};
+use libc::{EFAULT, EINVAL, c_char, c_int, sockaddr_in, sockaddr_in6, socklen_t};
 use std::ffi::CString;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
+use syscalls::Sysno;
 
 /// `None` if it is no call on a socket.
 ///
 /// # Safety
 /// Invariant 1.
-pub(super) unsafe fn answer(
-    world: &Arc<World>,
-    number: c_long,
-    given: Arguments,
-) -> Option<Answer> {
-    let call: unsafe fn(&Arc<World>, Arguments) -> Answer = match number {
-        libc::SYS_bind => bind,
-        libc::SYS_connect => connect,
-        libc::SYS_accept4 => accept,
-        libc::SYS_getsockname => own_address,
-        libc::SYS_getpeername => peer_address,
-        libc::SYS_sendto => send_to,
-        libc::SYS_recvfrom => receive_from,
-        libc::SYS_sendmsg => send_message,
-        libc::SYS_recvmsg => receive_message,
-        libc::SYS_setsockopt => set_option,
-        libc::SYS_getsockopt => get_option,
-        libc::SYS_accept => {
+pub(super) unsafe fn answer(world: &Arc<World>, call: Sysno, given: Arguments) -> Option<Answer> {
+    let call: unsafe fn(&Arc<World>, Arguments) -> Answer = match call {
+        Sysno::bind => bind,
+        Sysno::connect => connect,
+        Sysno::accept4 => accept,
+        Sysno::getsockname => own_address,
+        Sysno::getpeername => peer_address,
+        Sysno::sendto => send_to,
+        Sysno::recvfrom => receive_from,
+        Sysno::sendmsg => send_message,
+        Sysno::recvmsg => receive_message,
+        Sysno::setsockopt => set_option,
+        Sysno::getsockopt => get_option,
+        Sysno::accept => {
             let [descriptor, address, length, ..] = given.0;
             // SAFETY: invariant 1. It is `accept4` with no flags.
             return Some(unsafe { accept(world, Arguments::of([descriptor, address, length])) });
         }
-        libc::SYS_listen => {
+        Sysno::listen => {
             return Some(world.on_socket(given.int(0), |net, id| net.listen(id, given.int(1))));
         }
-        libc::SYS_shutdown => return Some(world.shut_down(given.int(0), given.int(1))),
+        Sysno::shutdown => return Some(world.shut_down(given.int(0), given.int(1))),
         _ => return None,
     };
     // SAFETY: invariant 1. Each function below needs the arguments of the call that leads to it.
@@ -237,11 +234,7 @@ unsafe fn get_option(world: &Arc<World>, given: Arguments) -> Answer {
             Value::Linger(seconds) => {
                 given.put_sized(3, [c_int::from(seconds.is_some()), seconds.unwrap_or(0)])
             }
-            Value::Timeout(limit) => {
-                let limit = limit.unwrap_or_default();
-                let (tv_sec, tv_usec) = (limit.as_secs() as i64, limit.subsec_micros().into());
-                given.put_sized(3, libc::timeval { tv_sec, tv_usec })
-            }
+            Value::Timeout(limit) => given.put_sized(3, timeval(limit.unwrap_or_default())),
         }
     }
 }

@@ -8,7 +8,7 @@
 use super::arguments::Arguments;
 use super::calls;
 use crate::os::clock::Clock;
-use crate::os::descriptors::is_simulated;
+use crate::os::descriptors::is_above_linux;
 use crate::os::{Answer, real};
 use crate::threads::{self, captures};
 use libc::{c_int, c_long, c_uint, c_void, clockid_t, timespec};
@@ -68,7 +68,7 @@ unsafe fn enter<const N: usize>(number: c_long, given: [usize; N]) -> Answer {
 fn unless_simulated(descriptor: c_int, result: isize, pretence: isize) -> isize {
     // SAFETY: see `errno`.
     let is_unknown = result == -1 && unsafe { errno().read() } == libc::EBADF;
-    if is_unknown && is_simulated(descriptor) { pretence } else { result }
+    if is_unknown && is_above_linux(descriptor) { pretence } else { result }
 }
 
 /// Defines functions whose arguments are those of a system call.
@@ -130,6 +130,7 @@ shortcuts! {
         on file pretends length;
     SYS_readv: fn readv(file: c_int, parts: *const libc::iovec, count: c_int) -> isize;
     SYS_writev: fn writev(file: c_int, parts: *const libc::iovec, count: c_int) -> isize;
+    SYS_dup: fn dup(file: c_int) -> c_int;
     SYS_close: fn close(file: c_int) -> c_int, on file pretends 0;
     // libc declares these variadic. On Linux, integer arguments are passed the same either way.
     SYS_ioctl: fn ioctl(file: c_int, request: usize, argument: usize) -> c_int;

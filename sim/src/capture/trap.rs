@@ -9,18 +9,16 @@
 
 use super::arguments::Arguments;
 use super::symbols::errno;
-use super::{calls, file_calls, heap, mappings};
-use crate::os::descriptors::is_simulated;
-use crate::os::{Answer, real, table};
-use crate::schedule::{Mishap, membership};
-use crate::threads::{Engine, Stack, ThreadMemory, captures};
+use super::{calls, children, file_calls, heap, mappings};
+use crate::os::signals::{self, Action};
+use crate::os::{Answer, World, real, table};
+use crate::threads::{Engine, ThreadMemory, captures};
 use libc::{c_int, c_long, siginfo_t, ucontext_t};
 use std::cell::Cell;
 use std::sync::OnceLock;
 
 const PR_SET_SYSCALL_USER_DISPATCH: usize = 59;
 const SYS_USER_DISPATCH: c_int = 2;
-const SA_RESTORER: c_int = 0x0400_0000;
 
 /// The signals that a sealed process handles itself.
 pub(crate) const FAULTS: [c_int; 6] =
@@ -31,31 +29,7 @@ thread_local! {
     static MASK: Cell<u64> = const { Cell::new(0) };
 }
 
-pub(crate) type Handler = extern "C" fn(c_int, &siginfo_t, &mut ucontext_t);
-
-/// Linux's own `sigaction`, which libc's differs from.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-struct Action {
-    handler: usize,
-    flags: u64,
-    restorer: usize,
-    mask: u64,
-}
-
-/// Sets a handler that returns without trapping, or with `None`, the default action.
-pub(crate) fn handle(signal: c_int, handler: Option<Handler>, flags: c_int) -> Answer {
-    let action = Action {
-        handler: handler.map_or(libc::SIG_DFL, |handler| handler as usize),
-        flags: (flags | libc::SA_SIGINFO | SA_RESTORER) as u32 as u64,
-        restorer: real::return_from_signal(),
-        mask: 0,
-    };
-    // SAFETY: the action is valid, and its handler has the type that `SA_SIGINFO` asks for.
-    unsafe {
-        real::call(libc::SYS_rt_sigaction, [signal as usize, &raw const action as usize, 0, 8])
-    }
-}
+pub(crate) use signals::handle;
 
 /// Really unblocks every signal of the calling thread.
 fn unblock_signals() -> Answer {
@@ -139,8 +113,8 @@ unsafe fn answer(number: c_long, given: Arguments, return_address: usize) -> Ans
     // SAFETY: invariant 1.
     unsafe {
         match number {
-            libc::SYS_mmap if maps_simulated_file(given) => {
-                calls::inside(|world| file_calls::map(world, given)).unwrap_or(Err(libc::EBADF))
+            libc::SYS_mmap if given.int(3) & libc::MAP_ANONYMOUS == 0 && captures::are_on() => {
+                calls::inside(|world| map_file(world, given)).unwrap_or(Err(libc::EBADF))
             }
             libc::SYS_mmap
             | libc::SYS_munmap
@@ -152,9 +126,9 @@ unsafe fn answer(number: c_long, given: Arguments, return_address: usize) -> Ans
             libc::SYS_rt_sigaction => change_action(given),
             // libc falls back on `clone`.
             libc::SYS_clone3 => Err(libc::ENOSYS),
-            libc::SYS_clone => clone(given, return_address),
+            libc::SYS_clone => children::clone(given, return_address),
             libc::SYS_fork | libc::SYS_vfork => {
-                clone(Arguments([libc::SIGCHLD as usize, 0, 0, 0, 0, 0]), return_address)
+                children::clone(Arguments([libc::SIGCHLD as usize, 0, 0, 0, 0, 0]), return_address)
             }
             _ if captures::are_on() => calls::answer(number, given.0),
             _ => real::call(number, given.0),
@@ -162,8 +136,19 @@ unsafe fn answer(number: c_long, given: Arguments, return_address: usize) -> Ans
     }
 }
 
-fn maps_simulated_file(given: Arguments) -> bool {
-    given.int(3) & libc::MAP_ANONYMOUS == 0 && is_simulated(given.int(4)) && captures::are_on()
+/// # Safety
+/// Invariant 1, for `mmap` of a file.
+unsafe fn map_file(world: &World, mut given: Arguments) -> Answer {
+    // SAFETY: invariant 1. Only the descriptor's number changes.
+    unsafe {
+        let Some(real) = world.real_descriptor(given.int(4))? else {
+            return file_calls::map(world, given);
+        };
+        given.0[4] = real as usize;
+        // It is the program's mapping, and goes among those.
+        let _captures = captures::on();
+        mappings::call(libc::SYS_mmap, given)
+    }
 }
 
 /// # Safety
@@ -191,68 +176,16 @@ unsafe fn change_action(mut given: Arguments) -> Answer {
         if signal == libc::SIGSYS || (heap::is_sealed() && FAULTS.contains(&signal)) {
             return given.put(2, Action::default());
         }
+        if heap::is_sealed() && captures::are_on() {
+            let old = calls::inside(|world| world.change_action(signal, given.get(1)));
+            return given.put(2, old.unwrap_or(Err(libc::EINVAL))?);
+        }
         // For invariant 6.
-        let action = given.get::<Action>(1).map(|action| Action { mask: 0, ..action });
+        let action = given.get::<Action>(1).map(Action::without_mask);
         if let Some(action) = &action {
             table::spoil();
             given.0[1] = &raw const *action as usize;
         }
         real::call(libc::SYS_rt_sigaction, given.0)
     }
-}
-
-/// Starts a process, or a real thread. Neither inherits the trap.
-///
-/// # Safety
-/// Invariant 1, for `clone`.
-unsafe fn clone(mut given: Arguments, return_address: usize) -> Answer {
-    if captures::are_on() {
-        let is_thread = given.int(0) & libc::CLONE_THREAD != 0;
-        if calls::inside(|world| note_clone(world, is_thread)) == Some(false) {
-            return Err(libc::EAGAIN);
-        }
-    }
-    let has_own_stack = given.0[1] != 0;
-    if has_own_stack {
-        // Our call ends in `ret`, which takes the child straight back to libc.
-        given.0[1] -= size_of::<usize>();
-        // SAFETY: it is the top of the child's stack.
-        unsafe { given.put(1, return_address) }?;
-    } else {
-        // The child would return through this handler's frames, which the parent needs too.
-        given.0[0] &= !(libc::CLONE_VM as usize);
-    }
-    // A child that shares our memory shares this flag, and must find it off.
-    let were_on = captures::are_on();
-    captures::set(false);
-    if heap::is_sealed() {
-        trap_time_stamps(false);
-    }
-    // SAFETY: invariant 1.
-    let answer = unsafe { real::call(libc::SYS_clone, given.0) };
-    if answer == Ok(0) {
-        membership::leave();
-        return answer;
-    }
-    if heap::is_sealed() {
-        trap_time_stamps(true);
-    }
-    captures::set(were_on);
-    answer
-}
-
-/// Returns whether it may go ahead.
-fn note_clone(world: &crate::os::World, is_thread: bool) -> bool {
-    if is_thread && world.setting.is_sealed {
-        let mut state = world.lock();
-        state.fail(Mishap::Uncontrolled {
-            what: "started a thread without `pthread_create`, which no seed can control".into(),
-            advice: "With `Mode::Coroutines` such a thread runs for real, outside the run.".into(),
-            stack: Stack::here(),
-        });
-        return false;
-    }
-    world.note_real_call("clone");
-    world.note_outside_peer();
-    true
 }

@@ -171,6 +171,10 @@ impl Booking {
             Setting { config, engine: Engine::Kernel, is_sealed: true, pulse },
         );
         run::drive(&world, scenario);
+        // Only the warm-up has no pulse.
+        if pulse.is_none() {
+            world.leave_to_later_runs();
+        }
         let (course, story) = world.conclude();
         // Its drop would run the scenario's destructors, outside any run.
         std::mem::forget(world);

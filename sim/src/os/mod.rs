@@ -19,6 +19,8 @@ pub(crate) mod net;
 pub(crate) mod process;
 #[cfg(captures)]
 pub(crate) mod real;
+#[cfg(kernel)]
+pub(crate) mod signals;
 #[cfg(captures)]
 pub(crate) mod table;
 
@@ -57,7 +59,9 @@ pub(crate) struct World {
     pub(crate) net: Net,
     disks: crate::threads::Lock<disk::Disks>,
     #[cfg(captures)]
-    descriptors: crate::threads::Lock<descriptors::Descriptors>,
+    files: crate::threads::Lock<descriptors::Files>,
+    #[cfg(captures)]
+    process: process::Process,
     /// For the hosts whose date has been set: what their wall clocks showed when the run began.
     #[cfg(captures)]
     wall_origins: crate::threads::Lock<rustc_hash::FxHashMap<net::HostId, std::time::Duration>>,
@@ -71,6 +75,8 @@ pub(crate) struct World {
 
 impl World {
     pub(crate) fn new(plan: Plan, setting: Setting, life: Life) -> Arc<Self> {
+        #[cfg(captures)]
+        let process::Legacy { files, process } = process::Legacy::take();
         Arc::new_cyclic(|_this| Self {
             #[cfg(captures)]
             this: _this.clone(),
@@ -78,7 +84,9 @@ impl World {
             net: Net::default(),
             disks: Default::default(),
             #[cfg(captures)]
-            descriptors: Default::default(),
+            files: crate::threads::Lock::new(files),
+            #[cfg(captures)]
+            process,
             #[cfg(captures)]
             wall_origins: Default::default(),
             hosts: OnceLock::new(),

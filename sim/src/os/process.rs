@@ -1,12 +1,59 @@
-//! What a run's process has one of: its randomness, its cores, its output and its end.
+//! What a run's process has one of: its descriptors, signals, randomness, cores, output and end.
 
 use super::World;
+use super::descriptors::{Files, Real, Role, Table};
 use crate::schedule::{Mishap, Topic};
 use crate::search::random::{ScenarioRandom, mix};
-use crate::threads::Stack;
+use crate::threads::{Lock, Stack};
 use reloop_model::{Hazard, ThreadKind};
 
+/// What Linux keeps for a process. Its environment lies in its memory, as on Linux.
+#[derive(Default)]
+pub(super) struct Process {
+    pub(super) descriptors: Lock<Table>,
+    #[cfg(kernel)]
+    pub(super) handlers: Lock<super::signals::Handlers>,
+}
+
+/// What a sealed process had before its first run. Each run takes it, and the rewind puts it back.
+static LEGACY: Lock<Option<Legacy>> = Lock::new(None);
+
+#[derive(Default)]
+pub(super) struct Legacy {
+    pub(super) files: Files,
+    pub(super) process: Process,
+}
+
+/// For a process in which all of the program's calls trap from now on, and which has these
+/// descriptors of its own.
+#[cfg(kernel)]
+pub(crate) fn begin(descriptors: &[i32]) {
+    let mut legacy = Legacy::default();
+    legacy.process.descriptors = Lock::new(Table::inheriting(descriptors, &mut legacy.files));
+    *LEGACY.lock() = Some(legacy);
+}
+
+impl Legacy {
+    pub(super) fn take() -> Self {
+        LEGACY.lock().take().unwrap_or_default()
+    }
+}
+
 impl World {
+    /// For a run whose memory each later run starts from, since statics may hold its descriptors.
+    #[cfg(kernel)]
+    pub(crate) fn leave_to_later_runs(&self) {
+        let (files, descriptors) = self.take_descriptors();
+        let handlers = Lock::new(std::mem::take(&mut *self.process.handlers.lock()));
+        let process = Process { descriptors: Lock::new(descriptors), handlers };
+        *LEGACY.lock() = Some(Legacy { files, process });
+    }
+
+    /// That of the running thread. All hosts share one.
+    pub(super) fn process(&self) -> &Process {
+        &self.process
+    }
+
     /// Each thread and length has its own sequence, so that a library's one-time start-up, which
     /// only the first run of a process sees, shifts nothing else.
     pub(crate) fn fill_random(&self, buffer: &mut [u8]) {
@@ -32,7 +79,13 @@ impl World {
 
     /// Whether what is written to `descriptor` goes into the run's story.
     pub(crate) fn keeps_output_to(&self, descriptor: i32) -> bool {
-        matches!(descriptor, libc::STDOUT_FILENO | libc::STDERR_FILENO) && !self.plan.shows_output
+        self.is_output(descriptor) && !self.plan.shows_output
+    }
+
+    /// Whether `descriptor` names the standard output or error that the process began with.
+    pub(crate) fn is_output(&self, descriptor: i32) -> bool {
+        let file = self.real_file(descriptor);
+        matches!(file, Ok(Some(Real { number: 1 | 2, role: Role::Inherited })))
     }
 
     pub(crate) fn print(&self, bytes: &[u8]) {

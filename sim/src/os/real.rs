@@ -116,7 +116,19 @@ pub(super) fn without_blocking<T>(descriptor: i32, work: impl FnOnce() -> T) -> 
     result
 }
 
-/// A real epoll, for the real descriptors that a simulated one is asked to watch.
+pub(super) fn closes_on_exec(descriptor: i32) -> Result<bool, i32> {
+    // SAFETY: it takes no pointer, and changes nothing.
+    let flags = unsafe { call(libc::SYS_fcntl, [descriptor as usize, libc::F_GETFD as usize]) }?;
+    Ok(flags as i32 & libc::FD_CLOEXEC != 0)
+}
+
+/// For a descriptor that the caller owns.
+pub(super) fn close(descriptor: i32) -> Answer {
+    // SAFETY: it takes no pointer.
+    unsafe { call(libc::SYS_close, [descriptor as usize]) }
+}
+
+/// A real epoll, which reports each change of a file once.
 pub(super) struct Epoll(i32);
 
 impl Epoll {
@@ -131,7 +143,21 @@ impl Epoll {
         self.0
     }
 
-    pub(super) fn control(&self, operation: i32, target: i32, mut event: epoll_event) -> Answer {
+    /// Its events will carry `token`.
+    pub(super) fn watch(&self, target: i32, token: u64) -> Result<(), i32> {
+        let events = libc::EPOLLIN | libc::EPOLLPRI | libc::EPOLLOUT | libc::EPOLLRDHUP;
+        let event = epoll_event { events: (events | libc::EPOLLET) as u32, u64: token };
+        match self.control(libc::EPOLL_CTL_ADD, target, event) {
+            Ok(_) | Err(libc::EEXIST) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(super) fn forget(&self, target: i32) {
+        _ = self.control(libc::EPOLL_CTL_DEL, target, epoll_event { events: 0, u64: 0 });
+    }
+
+    fn control(&self, operation: i32, target: i32, mut event: epoll_event) -> Answer {
         let arguments = [self.0 as usize, operation as _, target as _, &raw mut event as _];
         // SAFETY: the event is valid.
         unsafe { call(libc::SYS_epoll_ctl, arguments) }
@@ -147,8 +173,7 @@ impl Epoll {
 
 impl Drop for Epoll {
     fn drop(&mut self) {
-        // SAFETY: the descriptor is ours.
-        _ = unsafe { call(libc::SYS_close, [self.0 as usize]) };
+        _ = close(self.0);
     }
 }
 

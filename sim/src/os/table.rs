@@ -8,93 +8,114 @@ use syscalls::Sysno;
 
 /// Linux answers the call in each case. They differ in what we make of that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Treatment {
+enum Treatment {
     /// It gives the same in every run, as long as the files do.
     PassedOn,
-    /// The same, and it may open a descriptor.
-    Opens,
     /// It may give something else in another run, so a seed that fails to repeat names it.
     Varies,
     /// It may also change the process in a way that a rewind cannot put back.
     Unknown,
 }
 
-/// Some calls exist on one processor only, so the table goes by name.
-pub(crate) fn treatment(name: &str) -> Treatment {
-    match name {
-        "open" | "openat" | "openat2" | "creat" | "dup" | "fcntl" | "pipe" | "pipe2" | "socket"
-        | "socketpair" | "accept" | "accept4" | "memfd_create" | "recvmsg" => Treatment::Opens,
-
-        "read" | "readv" | "pread64" | "preadv" | "preadv2" | "write" | "writev" | "pwrite64"
-        | "pwritev" | "pwritev2" | "lseek" | "close" | "ioctl" | "flock" | "fsync"
-        | "fdatasync" | "sync_file_range" | "ftruncate" | "truncate" | "fallocate"
-        | "fadvise64" | "copy_file_range" | "sendfile" | "splice" | "msync" => Treatment::PassedOn,
-
-        "stat" | "lstat" | "fstat" | "newfstatat" | "fstatat" | "statx" | "statfs" | "fstatfs"
-        | "access" | "faccessat" | "faccessat2" | "getdents64" | "getcwd" | "readlink"
-        | "readlinkat" | "mkdir" | "mkdirat" | "rmdir" | "unlink" | "unlinkat" | "rename"
-        | "renameat" | "renameat2" | "link" | "linkat" | "symlink" | "symlinkat" | "chmod"
-        | "fchmod" | "fchmodat" | "chown" | "fchown" | "fchownat" | "lchown" | "utimensat" => {
-            Treatment::PassedOn
+/// Only x86-64 traps, so the calls that other processors lack need no entry there.
+macro_rules! is_one_of {
+    ($call:expr; $($everywhere:ident)* $(; $($on_x86:ident)*)?) => {
+        match $call {
+            $(Sysno::$everywhere)|* => true,
+            $(#[cfg(target_arch = "x86_64")] $(Sysno::$on_x86)|* => true,)?
+            _ => false,
         }
+    };
+}
 
-        "bind" | "listen" | "connect" | "shutdown" | "sendto" | "sendmsg" | "recvfrom"
-        | "getsockname" | "getpeername" | "getsockopt" | "setsockopt" => Treatment::PassedOn,
-
-        "uname"
-        | "getuid"
-        | "geteuid"
-        | "getgid"
-        | "getegid"
-        | "getrlimit"
-        | "clock_getres"
-        | "membarrier"
-        | "sched_getparam"
-        | "sched_getscheduler"
-        | "sched_get_priority_min"
-        | "sched_get_priority_max"
-        | "getpriority" => Treatment::PassedOn,
-
-        "getpid" | "getppid" | "getrusage" | "times" | "sysinfo" | "clock_gettime" | "mincore" => {
-            Treatment::Varies
-        }
-
-        _ => Treatment::Unknown,
+fn treatment(call: Sysno, arguments: [usize; 6]) -> Treatment {
+    let is_on_file = is_one_of!(call;
+        openat openat2 memfd_create dup dup3 fcntl ioctl flock pipe2 read readv pread64 preadv
+        preadv2 write writev pwrite64 pwritev pwritev2 lseek fsync fdatasync sync_file_range
+        ftruncate fallocate fadvise64 readahead copy_file_range sendfile splice tee msync fstat
+        fstatfs fchmod fchown getdents64 fgetxattr flistxattr;
+        open creat dup2 pipe getdents);
+    let is_on_path = is_one_of!(call;
+        statx statfs faccessat faccessat2 getcwd readlinkat mkdirat unlinkat renameat2 linkat
+        symlinkat fchmodat fchownat utimensat truncate getxattr lgetxattr listxattr llistxattr;
+        stat lstat newfstatat access readlink mkdir rmdir unlink rename renameat link symlink chmod
+        chown lchown);
+    let is_on_socket = is_one_of!(call;
+        socket socketpair accept accept4 bind listen connect shutdown sendto sendmsg recvfrom
+        recvmsg getsockname getpeername getsockopt setsockopt);
+    let only_asks = is_one_of!(call;
+        uname getuid geteuid getgid getegid getresuid getresgid getgroups capget getrlimit
+        clock_getres membarrier sched_getparam sched_getscheduler sched_getattr
+        sched_get_priority_min sched_get_priority_max sched_rr_get_interval getpriority ioprio_get
+        get_mempolicy get_robust_list);
+    let only_asks_here = match call {
+        Sysno::prlimit64 => arguments[2] == 0,
+        Sysno::personality => arguments[0] as u32 == u32::MAX,
+        Sysno::prctl => matches!(
+            arguments[0] as i32,
+            libc::PR_GET_NAME
+                | libc::PR_GET_DUMPABLE
+                | libc::PR_GET_SECCOMP
+                | libc::PR_GET_NO_NEW_PRIVS
+                | libc::PR_GET_THP_DISABLE
+                | libc::PR_GET_TIMERSLACK
+                | libc::PR_CAPBSET_READ
+        ),
+        _ => false,
+    };
+    let varies = is_one_of!(call;
+        getpid getppid getpgid getsid getrusage getitimer times sysinfo clock_gettime mincore
+        rt_sigpending;
+        getpgrp time);
+    if is_on_file || is_on_path || is_on_socket || only_asks || only_asks_here {
+        Treatment::PassedOn
+    } else if varies {
+        Treatment::Varies
+    } else {
+        Treatment::Unknown
     }
 }
 
-/// Of the calls that have no model, whether this one's first argument is a descriptor.
-pub(crate) fn takes_descriptor_first(name: &str) -> bool {
-    let is_attribute_call = name.starts_with('f') && name.ends_with("xattr");
-    is_attribute_call
-        || matches!(
-            name,
-            "dup2"
-                | "dup3"
-                | "sendmmsg"
-                | "recvmmsg"
-                | "preadv2"
-                | "pwritev2"
-                | "tee"
-                | "vmsplice"
-                | "fchdir"
-                | "fstatfs"
-                | "readahead"
-                | "sync_file_range"
-                | "flock"
-                | "fallocate"
-        )
+/// Whether the call returns a new descriptor, whatever its arguments.
+pub(crate) fn opens(call: Sysno) -> bool {
+    is_one_of!(call;
+        openat openat2 open_by_handle_at open_tree memfd_create dup socket accept accept4
+        pidfd_open pidfd_getfd inotify_init1 fanotify_init userfaultfd perf_event_open mq_open;
+        open creat inotify_init)
 }
 
-/// Whether this call's first arguments are a directory and a path from there.
-pub(crate) fn takes_directory_and_path(name: &str) -> bool {
-    name.ends_with("at")
-        && !matches!(name, "stat" | "lstat" | "fstat" | "creat" | "shmat" | "ustat" | "symlinkat")
-        || matches!(name, "statx" | "openat2" | "faccessat2" | "fchmodat2" | "renameat2")
+/// The places of the call's arguments that are descriptors of files, and not of a path's start.
+pub(crate) fn descriptor_arguments(call: Sysno) -> &'static [usize] {
+    let has_one_first = is_one_of!(call;
+        close dup dup3 fcntl ioctl flock read readv pread64 preadv preadv2 write writev pwrite64
+        pwritev pwritev2 lseek fsync fdatasync syncfs sync_file_range ftruncate fallocate fadvise64
+        readahead vmsplice fstat fstatfs fchmod fchown fchdir getdents64 fgetxattr flistxattr
+        fsetxattr fremovexattr accept accept4 bind listen connect shutdown sendto sendmsg sendmmsg
+        recvfrom recvmsg recvmmsg getsockname getpeername getsockopt setsockopt epoll_ctl
+        epoll_pwait epoll_pwait2 timerfd_gettime timerfd_settime signalfd4 inotify_add_watch
+        inotify_rm_watch fanotify_mark pidfd_send_signal pidfd_getfd process_madvise setns
+        open_by_handle_at mq_timedsend mq_timedreceive mq_notify mq_getsetattr;
+        dup2 getdents epoll_wait signalfd);
+    match call {
+        Sysno::sendfile | Sysno::tee => &[0, 1],
+        Sysno::splice | Sysno::copy_file_range => &[0, 2],
+        _ if has_one_first => &[0],
+        _ => &[],
+    }
 }
 
-pub(crate) fn name_of(number: libc::c_long) -> &'static str {
-    Sysno::new(number as usize).map_or("(unknown)", |call| call.name())
+/// The places of the call's arguments that are a directory, and are followed by a path from there.
+pub(crate) fn directory_arguments(call: Sysno) -> &'static [usize] {
+    let has_one_first = is_one_of!(call;
+        openat openat2 open_tree statx faccessat faccessat2 readlinkat mkdirat mknodat unlinkat
+        fchmodat fchmodat2 fchownat utimensat name_to_handle_at execveat;
+        newfstatat futimesat);
+    match call {
+        Sysno::symlinkat => &[1],
+        _ if is_one_of!(call; renameat2 linkat; renameat) => &[0, 2],
+        _ if has_one_first => &[0],
+        _ => &[],
+    }
 }
 
 /// What a sealed process must know before it is put back. Its rewind clears them.
@@ -120,15 +141,13 @@ pub(crate) fn take_is_spoiled() -> bool {
 
 impl World {
     /// The scenario is about to make this call of Linux itself.
-    pub(crate) fn note_real_call(&self, name: &str) {
-        let treatment = treatment(name);
-        if matches!(treatment, Treatment::Varies | Treatment::Unknown) && self.plan.wants_story {
-            self.lock().recording.note_unknown_call(name);
+    pub(crate) fn note_real_call(&self, call: Sysno, arguments: [usize; 6]) {
+        let treatment = treatment(call, arguments);
+        if treatment != Treatment::PassedOn && self.plan.wants_story {
+            self.lock().recording.note_unknown_call(call.name());
         }
-        match treatment {
-            Treatment::Opens => note_real_descriptor(),
-            Treatment::Unknown => spoil(),
-            Treatment::PassedOn | Treatment::Varies => {}
+        if treatment == Treatment::Unknown {
+            spoil();
         }
     }
 }

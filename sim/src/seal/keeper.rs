@@ -41,7 +41,11 @@ fn serve(
     if !process::await_input(socket) {
         return Ok(());
     }
-    let (desk, first_descriptor) = (aside::desk()?, fill_descriptors()?);
+    let mut descriptors = open_descriptors()?;
+    let (desk, highest) = (aside::desk()?, descriptors.iter().copied().max().unwrap_or(0));
+    descriptors.retain(|descriptor| *descriptor != socket.as_raw_fd());
+    crate::os::process::begin(&descriptors);
+    let first_descriptor = fill_descriptors(highest)?;
     forked.seal_heaps(server.config().memory_limit)?;
     spares::forget();
     trapping(|| spares::make_up_to(FIRST_THREADS).map(|()| server.warm_up()))?;
@@ -68,11 +72,14 @@ fn trapping(work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     work()
 }
 
-/// Leaves no free number below the one that it returns, so that a run's own all lie above.
-fn fill_descriptors() -> io::Result<i32> {
+fn open_descriptors() -> io::Result<Vec<i32>> {
     let names = fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name());
-    let highest = names.filter_map(|name| name.to_str()?.parse::<i32>().ok()).max();
-    let first = LEAST_DESCRIPTOR_OF_RUN.max(highest.unwrap_or(0) + 1);
+    Ok(names.filter_map(|name| name.to_str()?.parse().ok()).collect())
+}
+
+/// Leaves no free number below the one that it returns, so that a run's own all lie above.
+fn fill_descriptors(highest: i32) -> io::Result<i32> {
+    let first = LEAST_DESCRIPTOR_OF_RUN.max(highest + 1);
     let null = File::open("/dev/null")?;
     loop {
         let copy = null.try_clone()?;

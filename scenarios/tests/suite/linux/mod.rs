@@ -1,11 +1,15 @@
 //! Our model of Linux beside Linux itself: the same calls must give the same results.
 
+mod descriptors;
 mod files;
 mod sockets;
 mod waits;
 
 use crate::support::{ms, simulated};
+use reloop_sim::{Mode, Sim};
 use std::fmt::Debug;
+use std::io;
+use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -67,4 +71,15 @@ fn show<T: Debug>(result: rustix::io::Result<T>) -> String {
 
 fn error(number: i32) -> String {
     format!("error {number}")
+}
+
+/// Runs `body` in simulation, and then natively.
+#[track_caller]
+fn on_both(body: fn() -> io::Result<()>) {
+    Sim::new().mode(Mode::Sealed).seeds(16).ignore_variables().run_fn(body);
+}
+
+fn tcp_pair() -> io::Result<(TcpStream, TcpStream)> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    Ok((TcpStream::connect(listener.local_addr()?)?, listener.accept()?.0))
 }

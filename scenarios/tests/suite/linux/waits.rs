@@ -1,25 +1,16 @@
 //! Calls that wait, and the descriptors that are waited on. Each test runs in simulation, and then
 //! natively.
 
+use super::{on_both, tcp_pair};
 use crate::support::ms;
-use reloop_sim::Sim;
 use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
 use std::io::{ErrorKind, Read, Result, Write};
-use std::net::{TcpListener, TcpStream, ToSocketAddrs, UdpSocket};
+use std::net::{ToSocketAddrs, UdpSocket};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::Instant;
-
-fn on_both(body: fn() -> Result<()>) {
-    Sim::new().seeds(16).ignore_variables().run_fn(body);
-}
-
-fn pair() -> Result<(TcpStream, TcpStream)> {
-    let listener = TcpListener::bind("127.0.0.1:0")?;
-    Ok((TcpStream::connect(listener.local_addr()?)?, listener.accept()?.0))
-}
 
 fn watch(what: impl AsFd, flags: epoll::EventFlags) -> Result<OwnedFd> {
     let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
@@ -51,7 +42,7 @@ fn check_forms(reader: impl AsFd, mut write: impl FnMut() -> Result<()>) -> Resu
 #[test]
 fn epoll_has_its_level_edge_and_one_shot_forms() {
     on_both(|| {
-        let (mut client, server) = pair()?;
+        let (mut client, server) = tcp_pair()?;
         client.set_nodelay(true)?;
         check_forms(server, || client.write_all(b"x"))?;
         let (reader, mut writer) = std::io::pipe()?;
@@ -86,7 +77,7 @@ fn a_timer_counts_its_periods() {
 #[test]
 fn blocking_calls_time_out() {
     on_both(|| {
-        let ((mut client, _server), start) = (pair()?, Instant::now());
+        let ((mut client, _server), start) = (tcp_pair()?, Instant::now());
         client.set_read_timeout(Some(ms(20)))?;
         assert_eq!(client.read(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
         assert!(start.elapsed() >= ms(15));
@@ -103,7 +94,7 @@ fn blocking_calls_time_out() {
 #[test]
 fn a_blocking_write_waits_for_its_reader() {
     on_both(|| {
-        let (mut client, mut server) = pair()?;
+        let (mut client, mut server) = tcp_pair()?;
         let writer = thread::spawn(move || client.write_all(&vec![7; 8 << 20]));
         assert_eq!(std::io::copy(&mut server, &mut std::io::sink())?, 8 << 20);
         writer.join().unwrap()

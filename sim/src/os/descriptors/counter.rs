@@ -46,8 +46,6 @@ impl World {
         }
         let counter =
             Counter { value: value.into(), is_semaphore: flags & libc::EFD_SEMAPHORE != 0 };
-        let mut open = self.open();
-        let file = open.create(Kind::Counter(counter), flags & libc::EFD_NONBLOCK != 0);
-        Ok(open.add_descriptor(file))
+        Ok(self.open().create_named(Kind::Counter(counter), flags))
     }
 }

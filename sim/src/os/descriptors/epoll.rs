@@ -2,8 +2,8 @@
 //!
 //! As in Linux, a change of a file only queues it. Whether it is ready is found out at the wait.
 
-use super::{FileId, Kind, Open, is_simulated};
-use crate::os::{Answer, World, real};
+use super::{FileId, Kind, Open};
+use crate::os::{Answer, World};
 use crate::threads::captures;
 use libc::{EPOLLERR, EPOLLET, EPOLLHUP, EPOLLIN, EPOLLONESHOT, epoll_event};
 use rustc_hash::FxHashMap;
@@ -32,9 +32,6 @@ pub(super) struct Epoll {
     /// By descriptor.
     interests: FxHashMap<i32, Interest>,
     queue: VecDeque<i32>,
-    real: Option<real::Epoll>,
-    /// Whether it watches a real descriptor that this run made.
-    watches_own_real: bool,
     on_first_use: Option<Waker>,
 }
 
@@ -125,17 +122,19 @@ impl Open<'_> {
                 epoll.queue.push_back(descriptor);
             }
         }
-        let real = self.epoll(file)?.real.as_ref().filter(|_| count < events.len());
-        Ok(count + real.map_or(0, |real| real.take_events(&mut events[count..])))
+        Ok(count)
     }
 }
 
 impl World {
-    pub(crate) fn create_epoll(&self) -> Answer {
+    pub(crate) fn create_epoll(&self, flags: i32) -> Answer {
+        if flags & !libc::EPOLL_CLOEXEC != 0 {
+            return Err(libc::EINVAL);
+        }
         let mut open = self.open();
-        let file = open.create(Kind::Epoll(Epoll::default()), false);
+        let file = open.create(Kind::Epoll(Epoll::default()), 0);
         NEWEST.set(Some(file));
-        Ok(open.add_descriptor(file))
+        Ok(open.add_descriptor(file, flags))
     }
 
     /// Wakes `waker` when the epoll that the calling thread made last is next changed or has an event. It must
@@ -156,18 +155,15 @@ impl World {
     ) -> Answer {
         let mut open = self.open();
         let file = open.find(descriptor)?;
-        let is_own_real = open.real.is_own(target);
-        let watched = is_simulated(target).then(|| open.find(target)).transpose()?;
+        let watched = open.find(target)?;
+        match open.files[watched].kind {
+            #[cfg(kernel)]
+            Kind::Disk(_) => return Err(libc::EPERM),
+            Kind::Real(_) => open.watch_real(watched)?,
+            _ => {}
+        }
         let epoll = open.epoll(file)?;
         epoll.note_use();
-        let Some(watched) = watched else {
-            let real = epoll.real.take().map_or_else(real::Epoll::new, Ok)?;
-            epoll.watches_own_real |= is_own_real;
-            let answer = epoll.real.insert(real).control(operation, target, event);
-            // Whoever waits must now wait for the real one too.
-            open.announce(file, 0);
-            return answer;
-        };
         let (events, data) = (event.events | ALWAYS, event.u64);
         match (operation, epoll.interests.get_mut(&target)) {
             _ if watched == file => return Err(libc::EINVAL),
@@ -208,18 +204,13 @@ impl World {
         let answer = loop {
             let mut open = self.open();
             let file = open.find(descriptor)?;
+            open.announce_real_changes();
             let count = open.take_events(file, events)?;
             if count > 0 || until.is_some_and(|until| until <= self.now()) {
                 break Ok(count);
             }
-            let epoll = open.epoll(file)?;
-            let real = epoll.real.as_ref().map(|real| {
-                let wanted =
-                    libc::pollfd { fd: real.descriptor(), events: libc::POLLIN, revents: 0 };
-                (wanted, epoll.watches_own_real)
-            });
             drop(open);
-            if let Err(error) = self.await_change(&[file], real.as_slice(), until) {
+            if let Err(error) = self.await_change(&[file], until) {
                 break Err(error);
             }
         };

@@ -1,16 +1,22 @@
-//! The descriptors of a run: the simulated ones, and the waits on both those and real ones.
+//! The descriptors of a run, the files that they name, and the waits on those.
 //!
 //! A *file* here is what Linux calls an open file: the thing that one or more descriptors name.
 
 mod counter;
 mod epoll;
+mod outside;
 mod poll;
 mod real_files;
-mod real_pipes;
 mod socket;
+mod table;
 mod timer;
 
+pub(crate) use outside::{Real, Role};
 pub(crate) use real_files::is_system_path;
+#[cfg(kernel)]
+pub(crate) use table::Bequest;
+pub(super) use table::Table;
+pub(crate) use table::is_above_linux;
 pub(crate) use timer::Period;
 
 use super::net::Fabric;
@@ -19,21 +25,14 @@ use super::{Answer, World};
 use crate::threads::{Guard, captures};
 use counter::Counter;
 use epoll::Epoll;
+use outside::Outside;
 use real_files::RealFiles;
-use real_pipes::RealPipes;
 use reloop_model::ThreadId;
 use slab::Slab;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 use timer::Timer;
-
-/// Simulated descriptors begin here, far above any that Linux would give out.
-const FIRST: i32 = 1 << 24;
-
-pub(crate) fn is_simulated(descriptor: i32) -> bool {
-    descriptor >= FIRST
-}
 
 type FileId = usize;
 
@@ -42,62 +41,87 @@ enum Kind {
     #[cfg(kernel)]
     Disk(super::disk::HandleId),
     Epoll(Epoll),
+    Real(Real),
     Socket(SocketId),
     Timer(Timer),
 }
 
 struct File {
     kind: Kind,
-    descriptors: usize,
+    /// How many descriptors name it.
+    references: usize,
     is_nonblocking: bool,
     /// Each epoll that watches it, with the descriptor by which that knows it.
     watchers: Vec<(FileId, i32)>,
     waiters: Vec<ThreadId>,
 }
 
+impl File {
+    fn real(&self) -> Option<Real> {
+        if let Kind::Real(real) = self.kind { Some(real) } else { None }
+    }
+}
+
+/// What `fstat` says of a file that is on no disk.
+pub(crate) struct Identity {
+    pub(crate) device: u64,
+    pub(crate) node: u64,
+    pub(crate) mode: u32,
+}
+
+/// The open files of all the run's processes.
 #[derive(Default)]
-pub(super) struct Descriptors {
-    /// By descriptor, less [`FIRST`].
-    table: Slab<FileId>,
+pub(super) struct Files {
     files: Slab<File>,
-    real: RealPipes,
+    outside: Outside,
     real_files: RealFiles,
 }
 
-/// The descriptors, locked. Only the running thread takes this lock, and never across a switch.
+/// The files and the caller's table, locked. Only the running thread takes these locks, and never
+/// across a switch.
 struct Open<'a> {
     world: &'a World,
-    descriptors: Guard<'a, Descriptors>,
+    all: Guard<'a, Files>,
+    table: Guard<'a, Table>,
     _captures: captures::Restore,
 }
 
 impl Deref for Open<'_> {
-    type Target = Descriptors;
+    type Target = Files;
 
-    fn deref(&self) -> &Descriptors {
-        &self.descriptors
+    fn deref(&self) -> &Files {
+        &self.all
     }
 }
 
 impl DerefMut for Open<'_> {
-    fn deref_mut(&mut self) -> &mut Descriptors {
-        &mut self.descriptors
+    fn deref_mut(&mut self) -> &mut Files {
+        &mut self.all
+    }
+}
+
+impl Files {
+    /// Of `flags`, only `O_NONBLOCK` counts. Linux gives that and `O_CLOEXEC` the same bits in the
+    /// flags of sockets, counters, timers and epolls.
+    fn create(&mut self, kind: Kind, flags: i32) -> FileId {
+        let (watchers, waiters) = Default::default();
+        let is_nonblocking = flags & libc::O_NONBLOCK != 0;
+        self.files.insert(File { kind, references: 0, is_nonblocking, watchers, waiters })
     }
 }
 
 impl Open<'_> {
-    fn find(&self, descriptor: i32) -> Result<FileId, i32> {
-        self.table.get(descriptor.wrapping_sub(FIRST) as usize).copied().ok_or(libc::EBADF)
+    /// A new file, under the lowest free number.
+    fn create_named(&mut self, kind: Kind, flags: i32) -> usize {
+        let file = self.create(kind, flags);
+        self.add_descriptor(file, flags)
     }
 
-    fn create(&mut self, kind: Kind, is_nonblocking: bool) -> FileId {
-        let (watchers, waiters) = Default::default();
-        self.files.insert(File { kind, descriptors: 0, is_nonblocking, watchers, waiters })
-    }
-
-    fn add_descriptor(&mut self, file: FileId) -> usize {
-        self.files[file].descriptors += 1;
-        FIRST as usize + self.table.insert(file)
+    fn remove_file(&mut self, file: FileId) -> Kind {
+        self.leave_epolls(file);
+        let File { kind, waiters, .. } = self.files.remove(file);
+        waiters.into_iter().for_each(|thread| self.world.lock().unblock(thread));
+        kind
     }
 
     /// The events, as `poll` names them, that `file` is ready for.
@@ -107,6 +131,7 @@ impl Open<'_> {
             #[cfg(kernel)]
             Kind::Disk(_) => (libc::EPOLLIN | libc::EPOLLOUT) as u32,
             Kind::Epoll(epoll) => self.readiness_of_epoll(epoll),
+            Kind::Real(real) => real.readiness(),
             Kind::Socket(socket) => {
                 self.world.this.upgrade().map_or(0, |world| Fabric::of(&world).readiness(*socket))
             }
@@ -116,7 +141,7 @@ impl Open<'_> {
 
     /// Tells all who wait for `file` that it may now be ready for `events`.
     fn announce(&mut self, file: FileId, events: u32) {
-        for thread in self.descriptors.files[file].waiters.drain(..) {
+        for thread in self.all.files[file].waiters.drain(..) {
             self.world.lock().unblock(thread);
         }
         for index in 0..self.files[file].watchers.len() {
@@ -146,30 +171,33 @@ impl Wake for Announcer {
 impl World {
     fn open(&self) -> Open<'_> {
         let _captures = captures::off();
-        Open { world: self, descriptors: self.descriptors.lock(), _captures }
+        Open {
+            world: self,
+            all: self.files.lock(),
+            table: self.process().descriptors.lock(),
+            _captures,
+        }
     }
 
     fn announcer(self: &Arc<Self>, file: FileId, events: i32) -> Waker {
         Arc::new(Announcer { world: Arc::downgrade(self), file, events: events as u32 }).into()
     }
 
-    pub(crate) fn close(self: &Arc<Self>, descriptor: i32) -> Answer {
+    /// Gives up one reference to `file`, and closes it if that was the last.
+    fn release(self: &Arc<Self>, file: FileId) -> Answer {
         let mut open = self.open();
-        let file = open.find(descriptor)?;
-        open.table.remove((descriptor - FIRST) as usize);
-        open.files[file].descriptors -= 1;
+        open.files[file].references -= 1;
         #[cfg(kernel)]
         if let Kind::Disk(handle) = open.files[file].kind {
-            self.close_on_disk(handle, open.files[file].descriptors == 0);
+            self.close_on_disk(handle, open.files[file].references == 0);
         }
-        if open.files[file].descriptors > 0 {
+        if open.files[file].references > 0 {
             return Ok(0);
         }
-        open.leave_epolls(file);
-        let File { kind, waiters, .. } = open.files.remove(file);
+        let kind = open.remove_file(file);
         drop(open);
-        waiters.into_iter().for_each(|thread| self.lock().unblock(thread));
         match kind {
+            Kind::Real(real) => return self.close_real(real),
             Kind::Socket(socket) => {
                 Fabric::for_call(self, |net| net.close_socket(socket));
                 if !self.lock().has_stopped() {
@@ -182,26 +210,36 @@ impl World {
         Ok(0)
     }
 
+    /// `flags` are those of `open`.
     #[cfg(kernel)]
-    pub(crate) fn name_disk_handle(&self, handle: super::disk::HandleId) -> usize {
-        let mut open = self.open();
-        let file = open.create(Kind::Disk(handle), false);
-        open.add_descriptor(file)
+    pub(crate) fn name_disk_handle(&self, handle: super::disk::HandleId, flags: i32) -> usize {
+        self.open().create_named(Kind::Disk(handle), flags)
     }
 
     /// `None` unless `descriptor` names a file on a simulated disk.
     #[cfg(kernel)]
     pub(crate) fn disk_handle(&self, descriptor: i32) -> Option<super::disk::HandleId> {
-        let open = self.open();
-        match open.files[open.find(descriptor).ok()?].kind {
-            Kind::Disk(handle) => Some(handle),
-            _ => None,
-        }
+        let mut open = self.open();
+        let file = open.find(descriptor).ok()?;
+        if let Kind::Disk(handle) = open.files[file].kind { Some(handle) } else { None }
     }
 
     pub(crate) fn is_socket(&self, descriptor: i32) -> Result<bool, i32> {
-        let open = self.open();
-        Ok(matches!(open.files[open.find(descriptor)?].kind, Kind::Socket(_)))
+        let mut open = self.open();
+        let file = open.find(descriptor)?;
+        Ok(matches!(open.files[file].kind, Kind::Socket(_)))
+    }
+
+    pub(crate) fn identity(&self, descriptor: i32) -> Result<Identity, i32> {
+        let mut open = self.open();
+        let file = open.find(descriptor)?;
+        // Linux has a file system for sockets, and one nameless node for all counters and the like.
+        Ok(match open.files[file].kind {
+            Kind::Socket(_) => {
+                Identity { device: 8, node: 1 + file as u64, mode: libc::S_IFSOCK | 0o777 }
+            }
+            _ => Identity { device: 15, node: 1, mode: 0o600 },
+        })
     }
 
     pub(crate) fn set_nonblocking(&self, descriptor: i32, on: bool) -> Answer {
@@ -211,24 +249,12 @@ impl World {
         Ok(0)
     }
 
-    /// `fcntl`.
-    pub(crate) fn control(&self, descriptor: i32, command: i32, argument: i32) -> Answer {
+    /// `F_GETFL`.
+    pub(crate) fn status_flags(&self, descriptor: i32) -> Answer {
         let mut open = self.open();
         let file = open.find(descriptor)?;
-        let is_nonblocking = &mut open.files[file].is_nonblocking;
-        match command {
-            libc::F_DUPFD | libc::F_DUPFD_CLOEXEC => Ok(open.add_descriptor(file)),
-            // No other program could use it.
-            libc::F_GETFD => Ok(libc::FD_CLOEXEC as usize),
-            libc::F_SETFD => Ok(0),
-            libc::F_GETFL if *is_nonblocking => Ok((libc::O_RDWR | libc::O_NONBLOCK) as usize),
-            libc::F_GETFL => Ok(libc::O_RDWR as usize),
-            libc::F_SETFL => {
-                *is_nonblocking = argument & libc::O_NONBLOCK != 0;
-                Ok(0)
-            }
-            _ => self.unmodelled(&format!("`fcntl` with the command {command}"), libc::EINVAL),
-        }
+        let waiting = if open.files[file].is_nonblocking { libc::O_NONBLOCK } else { 0 };
+        Ok((libc::O_RDWR | waiting) as usize)
     }
 
     pub(crate) fn read(self: &Arc<Self>, descriptor: i32, buffer: &mut [u8]) -> Answer {
@@ -281,7 +307,7 @@ impl World {
                 return answer;
             }
             drop(open);
-            self.await_change(&[file], &[], None)?;
+            self.await_change(&[file], None)?;
         }
     }
 }

@@ -1,21 +1,15 @@
-//! Waiting for files to change, and `poll`.
+//! Waiting for files to change: `poll` and `select`.
 
+use super::FileId;
 use super::epoll::ALWAYS;
-use super::{FileId, is_simulated};
-use crate::os::{Answer, World, real};
-use crate::schedule::{Blocked, Points};
-use libc::pollfd;
+use crate::os::{Answer, World};
+use crate::schedule::Blocked;
+use libc::{POLLERR, POLLHUP, POLLIN, POLLNVAL, POLLOUT, POLLPRI, pollfd};
 use std::time::Duration;
 
 impl World {
-    /// Blocks until one of `files` changes, one of the `real` descriptors is ready, or `until`
-    /// comes. Each real one is given with whether this run made it. May return early.
-    pub(super) fn await_change(
-        &self,
-        files: &[FileId],
-        real: &[(pollfd, bool)],
-        until: Option<u64>,
-    ) -> Result<(), i32> {
+    /// Blocks until one of `files` changes, or `until` comes. May return early.
+    pub(super) fn await_change(&self, files: &[FileId], until: Option<u64>) -> Result<(), i32> {
         let mut state = self.lock();
         let me = state.current.ok_or(libc::EAGAIN)?;
         let is_idle_loop = state.thread(me).idle_loop.is_some();
@@ -23,8 +17,11 @@ impl World {
         drop(state);
 
         let mut open = self.open();
-        files.iter().for_each(|file| open.files[*file].waiters.push(me));
-        open.real.add_waiter(me, real);
+        for file in files {
+            // What Linux cannot watch never changes.
+            _ = open.watch_real(*file);
+            open.files[*file].waiters.push(me);
+        }
         drop(open);
 
         let why = if is_idle_loop { Blocked::IdleLoop } else { Blocked::Descriptor };
@@ -37,41 +34,25 @@ impl World {
                 file.waiters.retain(|waiter| *waiter != me);
             }
         }
-        open.real.remove_waiter(me);
         if goes_on { Ok(()) } else { Err(libc::EINTR) }
     }
 
-    /// Whether a `poll` of these is ours to answer. If not, only another process can end it.
-    pub(crate) fn answers_poll(&self, wanted: &[pollfd]) -> bool {
-        let open = self.open();
-        let is_ours = |descriptor| {
-            is_simulated(descriptor)
-                || (open.real.is_own(descriptor) && self.plan.points >= Points::Calls)
-        };
-        wanted.iter().any(|it| is_ours(it.fd)) || wanted.iter().all(|it| it.fd < 0)
-    }
-
     pub(crate) fn poll(&self, wanted: &mut [pollfd], limit: Option<Duration>) -> Answer {
-        let until = limit.map(|limit| self.after(limit));
-        let is_all_real = !wanted.iter().any(|it| is_simulated(it.fd));
-        if is_all_real && limit != Some(Duration::ZERO) {
-            self.give_outside_peer_time(wanted, limit);
+        let mut until = limit.map(|limit| self.after(limit));
+        if limit != Some(Duration::ZERO) && self.wait_in_real_time(wanted, limit) {
+            until = Some(0);
         }
         loop {
-            // Linux calls the simulated ones invalid, and that is put right below.
-            if wanted.iter().any(|it| !is_simulated(it.fd)) {
-                real::poll(wanted, Duration::ZERO);
-            }
-            let (open, mut files, mut real) = (self.open(), Vec::new(), Vec::new());
+            let (mut open, mut files) = (self.open(), Vec::new());
             for it in &mut *wanted {
-                if !is_simulated(it.fd) {
-                    real.push((*it, open.real.is_own(it.fd)));
-                } else if let Ok(file) = open.find(it.fd) {
-                    it.revents = (open.readiness(file) & (it.events as u32 | ALWAYS)) as i16;
-                    files.push(file);
-                } else {
-                    it.revents = libc::POLLNVAL;
-                }
+                it.revents = match open.find(it.fd) {
+                    _ if it.fd < 0 => 0,
+                    Ok(file) => {
+                        files.push(file);
+                        open.readiness(file) as i16 & (it.events | ALWAYS as i16 | POLLNVAL)
+                    }
+                    Err(_) => POLLNVAL,
+                };
             }
             drop(open);
             let count = wanted.iter().filter(|it| it.revents != 0).count();
@@ -81,7 +62,57 @@ impl World {
                 }
                 return Ok(count);
             }
-            self.await_change(&files, &real, until)?;
+            self.await_change(&files, until)?;
         }
+    }
+
+    /// `sets` are those for reading, for writing and for exceptions, with a bit for each of the first
+    /// `count` descriptors. One that is not given is empty.
+    pub(crate) fn select(
+        &self,
+        count: usize,
+        mut sets: [&mut [u64]; 3],
+        limit: Option<Duration>,
+    ) -> Answer {
+        const ASKED: [i16; 3] = [POLLIN, POLLOUT, POLLPRI];
+        const READY: [i16; 3] = [POLLIN | POLLHUP | POLLERR, POLLOUT | POLLERR, POLLPRI];
+        let mut wanted = Vec::new();
+        for descriptor in 0..count {
+            let mut events = 0;
+            for (set, asked) in sets.iter().zip(ASKED) {
+                if set.get(descriptor / 64).is_some_and(|word| word >> (descriptor % 64) & 1 == 1) {
+                    events |= asked;
+                }
+            }
+            if events != 0 {
+                wanted.push(pollfd { fd: descriptor as i32, events, revents: 0 });
+            }
+        }
+        let is_in =
+            |it: &pollfd, set: usize| it.events & ASKED[set] != 0 && it.revents & READY[set] != 0;
+        let until = limit.map(|limit| self.after(limit));
+        while self.poll(&mut wanted, self.time_left(until))? > 0 {
+            if wanted.iter().any(|it| it.revents & POLLNVAL != 0) {
+                return Err(libc::EBADF);
+            }
+            if wanted.iter().any(|it| (0..3).any(|set| is_in(it, set))) {
+                break;
+            }
+            // `poll` always reports a hang-up, which only a reader of these is to hear of.
+            wanted.retain(|it| it.revents == 0);
+        }
+        let mut ready = 0;
+        for (index, set) in sets.iter_mut().enumerate() {
+            set.fill(0);
+            for it in wanted.iter().filter(|it| is_in(it, index)) {
+                set[it.fd as usize / 64] |= 1 << (it.fd % 64);
+                ready += 1;
+            }
+        }
+        Ok(ready)
+    }
+
+    pub(crate) fn time_left(&self, until: Option<u64>) -> Option<Duration> {
+        until.map(|until| Duration::from_nanos(until.saturating_sub(self.now())))
     }
 }

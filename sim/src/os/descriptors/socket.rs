@@ -50,7 +50,7 @@ impl Call<'_> {
                 return result;
             }
             self.world.note_blocking_call("a blocking socket");
-            self.world.await_change(&[self.file], &[], self.until)?;
+            self.world.await_change(&[self.file], self.until)?;
         }
     }
 
@@ -61,7 +61,7 @@ impl Call<'_> {
 
 impl World {
     fn socket_of(&self, descriptor: i32) -> Result<(FileId, SocketId), i32> {
-        let open = self.open();
+        let mut open = self.open();
         let file = open.find(descriptor)?;
         match open.files[file].kind {
             Kind::Socket(socket) => Ok((file, socket)),
@@ -104,16 +104,15 @@ impl World {
 
     /// A file for a socket that is yet to be made, and its bell.
     fn reserve_file(self: &Arc<Self>, flags: i32) -> (FileId, Bell) {
-        let file =
-            self.open().create(Kind::Socket(SocketId::MAX), flags & libc::SOCK_NONBLOCK != 0);
+        let file = self.open().create(Kind::Socket(SocketId::MAX), flags);
         let readable = self.announcer(file, libc::EPOLLIN | libc::EPOLLRDHUP | libc::EPOLLERR);
         (file, Bell { readable, writable: self.announcer(file, libc::EPOLLOUT) })
     }
 
-    fn name_socket(&self, file: FileId, socket: SocketId) -> usize {
+    fn name_socket(&self, file: FileId, socket: SocketId, flags: i32) -> usize {
         let mut open = self.open();
         open.files[file].kind = Kind::Socket(socket);
-        open.add_descriptor(file)
+        open.add_descriptor(file, flags)
     }
 
     pub(crate) fn create_socket(self: &Arc<Self>, is_v6: bool, kind: i32, protocol: i32) -> Answer {
@@ -124,7 +123,7 @@ impl World {
         };
         let (file, bell) = self.reserve_file(kind);
         let socket = Fabric::for_call(self, |net| net.create_socket(protocol, is_v6, bell));
-        Ok(self.name_socket(file, socket))
+        Ok(self.name_socket(file, socket, kind))
     }
 
     /// Returns the new descriptor, and its peer.
@@ -144,7 +143,7 @@ impl World {
                 bell
             })
         })?;
-        let accepted = self.name_socket(file, socket);
+        let accepted = self.name_socket(file, socket, flags);
         self.after_socket_call();
         Ok((accepted, peer))
     }

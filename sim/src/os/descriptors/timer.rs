@@ -84,8 +84,7 @@ impl World {
         let mut open = self.open();
         let announcer = self.announcer(open.files.vacant_key(), libc::EPOLLIN);
         let timer = Timer { clock, next: None, interval: 0, alarm: None, announcer };
-        let file = open.create(Kind::Timer(timer), flags & libc::TFD_NONBLOCK != 0);
-        Ok(open.add_descriptor(file))
+        Ok(open.create_named(Kind::Timer(timer), flags))
     }
 
     pub(crate) fn period_of_timer(&self, descriptor: i32) -> Result<Period, i32> {
