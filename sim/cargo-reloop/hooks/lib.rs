@@ -5,6 +5,7 @@
 //! 1. Each function has the name and the arguments that LLVM's ThreadSanitizer pass gives it, and
 //!    `place` is what the original operation was given.
 //! 2. `reloop_atomic_v1` is `reloop-sim`'s if the program links that, and otherwise does nothing.
+//! 3. A hook touches `place` only in the one operation. That may be what lets another thread free it.
 
 #![no_std]
 #![cfg(all(target_arch = "x86_64", target_os = "linux"))]
@@ -89,16 +90,23 @@ macro_rules! hooks {
                 (found.unwrap_or_else(|found| found), found.is_ok() && old != new)
             })
         });
-        hooks!($bits, $atomic, $int, "store" swap, "exchange" swap, "fetch_add" fetch_add,
-            "fetch_sub" fetch_sub, "fetch_and" fetch_and, "fetch_or" fetch_or,
-            "fetch_xor" fetch_xor, "fetch_nand" fetch_nand);
+        hooks!($bits, $atomic, $int,
+            "store" swap |_, value| value,
+            "exchange" swap |_, value| value,
+            "fetch_add" fetch_add <$int>::wrapping_add,
+            "fetch_sub" fetch_sub <$int>::wrapping_sub,
+            "fetch_and" fetch_and |found, value| found & value,
+            "fetch_or" fetch_or |found, value| found | value,
+            "fetch_xor" fetch_xor |found, value| found ^ value,
+            "fetch_nand" fetch_nand |found, value| !(found & value));
     };
-    ($bits:literal, $atomic:ty, $int:ty, $($name:literal $method:ident),*) => {$(
+    ($bits:literal, $atomic:ty, $int:ty, $($name:literal $method:ident $stored:expr),*) => {$(
         hook!($bits, $name, $atomic, $int, |place, value, ordering, caller| {
             let flags = flags_of($name, $bits, value.into(), (ordering as u8).into());
+            let stored: fn($int, $int) -> $int = $stored;
             observed(place, flags, caller, || {
                 let found = place.$method(value, SeqCst);
-                (found, found != place.load(SeqCst))
+                (found, found != stored(found, value))
             })
         });
     )*};
