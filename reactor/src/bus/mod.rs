@@ -19,7 +19,11 @@
 // This folder may use `task`, `blocking` and the layers below them.
 
 mod consumer;
+#[cfg(feature = "cluster")]
+mod digest;
 mod inbox;
+#[cfg(feature = "cluster")]
+mod json;
 mod message;
 #[cfg(feature = "cluster")]
 pub(crate) mod other_nodes;

@@ -4,7 +4,7 @@ use super::inbox::Inbox;
 use super::message::{Body, BodyType, Headers};
 use super::other_nodes::{Answer, Delivery, OtherNodes, Recipients, RemoteMessage};
 use super::request::Request;
-use super::{Bus, Failure, MIN_TIMEOUT, Reach, Responder};
+use super::{Bus, Failure, MIN_TIMEOUT, Reach, Responder, json};
 use crate::seam::Site;
 use crate::{Context, Error, Promise, Result};
 use bytes::Bytes;
@@ -27,9 +27,7 @@ impl Codec {
     fn of<T: Serialize + DeserializeOwned + Send + 'static>() -> Self {
         Self {
             kind: BodyType::of::<T>(),
-            encode: |value| {
-                serde_json::to_vec(value.downcast_ref::<T>().expect("its type was checked"))
-            },
+            encode: |value| json::encode(value.downcast_ref::<T>().expect("its type was checked")),
             decode: |bytes| serde_json::from_slice::<T>(bytes).map(Body::new),
         }
     }

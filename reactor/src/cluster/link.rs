@@ -5,10 +5,11 @@ use crate::handoff::sync::Mutex;
 use crate::net::TcpStream;
 use crate::{Error, Result, time};
 use bytes::BytesMut;
-use futures_util::future::try_join;
+use futures_util::future::try_join3;
 use std::convert::Infallible;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Notify;
@@ -16,6 +17,8 @@ use tokio::sync::Notify;
 const READ_SIZE: usize = 16 << 10;
 /// The bytes that may wait for a link, unless two frames are more.
 const QUEUE_LIMIT: usize = 8 << 20;
+/// Well below any usual `ping_interval`, since a node is not told its peer's.
+const HEARTBEAT: Duration = Duration::from_millis(50);
 
 /// The frames that wait to be written. Any thread may add to it.
 pub(super) struct Outbox {
@@ -116,8 +119,20 @@ impl Link {
         let Self { outbox, stream, mut buffer, ping_interval } = self;
         let (mut reader, mut writer) = tokio::io::split(stream);
         let write = async {
+            while writer.write_all(&outbox.take().await?).await.is_ok() {}
+            // What has arrived can still be delivered, and the reader then meets the same fault.
+            std::future::pending::<Result<()>>().await
+        };
+        // The peer's ping may be stuck behind its messages, for as long as a slow network or a slow
+        // consumer likes. So while those come in or wait, it gets pongs without asking.
+        let (has_input, is_delivering) = (Notify::new(), AtomicBool::new(false));
+        let heartbeat = async {
             loop {
-                writer.write_all(&outbox.take().await?).await?;
+                if !is_delivering.load(Relaxed) {
+                    has_input.notified().await;
+                }
+                time::sleep(HEARTBEAT.min(ping_interval)).await;
+                outbox.push_control(&Frame::Pong);
             }
         };
         let read = async {
@@ -127,8 +142,16 @@ impl Link {
                     match frame {
                         Frame::Ping => outbox.push_control(&Frame::Pong),
                         Frame::Pong => {}
-                        frame => receive(frame).await?,
+                        frame => {
+                            has_input.notify_one();
+                            is_delivering.store(true, Relaxed);
+                            receive(frame).await?;
+                            is_delivering.store(false, Relaxed);
+                        }
                     }
+                }
+                if buffer.len() >= HEADER {
+                    has_input.notify_one();
                 }
                 buffer.reserve(READ_SIZE);
                 match time::timeout(ping_interval, reader.read_buf(&mut buffer)).await {
@@ -148,7 +171,7 @@ impl Link {
             }
         };
         // Reading comes first, so that its answers are written in the same poll.
-        let (never, ()) = try_join(read, write).await?;
+        let (never, (), ()) = try_join3(read, heartbeat, write).await?;
         Ok(never)
     }
 }

@@ -75,8 +75,8 @@ impl Cluster {
     }
 
     /// Makes `address` span the cluster, for bodies of type `T` and replies of type `R`, which
-    /// travel as JSON. Each node that sends or consumes there must share it. Other addresses stay
-    /// local.
+    /// travel as JSON. A value that JSON would change fails its send. Each node that sends or
+    /// consumes there must share it. Other addresses stay local.
     #[track_caller]
     pub fn share<T, R>(&self, address: &str) -> Result<()>
     where

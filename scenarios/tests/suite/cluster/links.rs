@@ -119,6 +119,38 @@ fn a_link_that_takes_nothing_holds_8_mib_and_then_discards() {
     });
 }
 
+#[test]
+fn a_consumer_that_is_behind_keeps_its_link_and_loses_nothing() {
+    sim().loops(2).seeds(2).native(false).max_stall(ms(0)).run(async |reactor| -> Result<()> {
+        let log = Log::default();
+        let a = node_with("a", |b| b, log.set_up()).await?;
+        // The consumer's node does not know of this shorter interval.
+        let builder = Cluster::builder(SECRET).peers(["a:7000"]).ping_interval(ms(100));
+        let cluster = builder.join(&reactor).await?;
+        cluster.share::<u32, ()>("numbers")?;
+        cluster.wait_for_nodes("numbers", 1).await?;
+        drop(a.run(async |_| reloop::thread::sleep(ms(900))));
+        (0..5_000_u32).try_for_each(|number| reactor.bus().send("numbers", number))?;
+        time::sleep(ms(2_000)).await;
+        assert_eq!(log.all().len(), 5_000);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_slow_link_stays_up_while_its_ping_waits_behind_messages() {
+    sim().seeds(2).native(false).max_stall(ms(0)).run(async |reactor| -> Result<()> {
+        node("a").await?;
+        let builder = Cluster::builder(SECRET).peers(["a:7000"]).ping_interval(ms(100));
+        let cluster = builder.join(&reactor).await?;
+        cluster.share::<String, String>("who")?;
+        cluster.wait_for_nodes("who", 1).await?;
+        Network::current().everywhere().slow_reader(Some(100_000));
+        assert_eq!(reactor.bus().request::<String>("who", "x".repeat(200_000)).await?, "a");
+        Ok(())
+    });
+}
+
 pub(super) struct Registry(pub(super) UnboundedReceiver<Vec<String>>);
 
 impl Membership for Registry {

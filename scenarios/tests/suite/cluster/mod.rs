@@ -4,6 +4,7 @@ mod delivery;
 mod links;
 mod processes;
 mod strangers;
+mod values;
 
 use crate::support::ms;
 use reloop::bus::{Failure, Message, Registration};
