@@ -44,11 +44,15 @@ impl Permit {
     }
 }
 
-struct OnThread(Arc<Permit>);
+struct OnThread {
+    permit: Arc<Permit>,
+    /// Until it has ended.
+    thread: Option<thread::JoinHandle<()>>,
+}
 
 pub(super) fn start(name: &str, body: FiberBody) -> io::Result<Box<dyn Fiber>> {
     let permit = Arc::new(Permit { phase: Mutex::new(Phase::Paused), changed: Condvar::new() });
-    let (fiber, own) = (OnThread(permit.clone()), permit.clone());
+    let (mut fiber, own) = (OnThread { permit: permit.clone(), thread: None }, permit.clone());
     if ALIVE.fetch_add(1, Relaxed) >= *MOST {
         return Err(io::Error::other("one more thread would come too near `vm.max_map_count`"));
     }
@@ -57,18 +61,24 @@ pub(super) fn start(name: &str, body: FiberBody) -> io::Result<Box<dyn Fiber>> {
         own.wait_while(Phase::Paused);
     };
     let thread = thread::Builder::new().name(name.replace('\0', " ")).stack_size(STACK_SIZE);
-    thread.spawn(move || {
+    fiber.thread = Some(thread.spawn(move || {
         permit.wait_while(Phase::Paused);
         body(Box::new(pause));
         permit.set(Phase::Ended);
-    })?;
+    })?);
     Ok(Box::new(fiber))
 }
 
 impl Fiber for OnThread {
     fn resume(&mut self) -> bool {
-        self.0.set(Phase::Running);
-        self.0.wait_while(Phase::Running) == Phase::Paused
+        self.permit.set(Phase::Running);
+        let has_paused = self.permit.wait_while(Phase::Running) == Phase::Paused;
+        // The destructors of its thread-locals belong to its turn. And only once it has exited can
+        // libc give its stack to the next thread, which would otherwise map a new one.
+        if let Some(thread) = self.thread.take_if(|_| !has_paused) {
+            _ = thread.join();
+        }
+        has_paused
     }
 }
 

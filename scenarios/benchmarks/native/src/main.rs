@@ -1,6 +1,7 @@
 //! The runtime on real threads and sockets, beside bare hyper and Vert.x. Started by `../run`.
 
 mod calls;
+mod empty_tasks;
 mod load;
 mod process;
 mod servers;

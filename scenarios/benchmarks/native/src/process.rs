@@ -75,9 +75,7 @@ impl Server {
     }
 
     fn cpu_micros(&self) -> f64 {
-        let stat = fs::read_to_string(self.file("stat")).unwrap();
-        let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
-        user_and_system.map(|ticks| ticks.parse::<f64>().unwrap() * MICROS_PER_TICK).sum()
+        cpu_micros_in(&self.file("stat"))
     }
 
     fn file(&self, name: &str) -> String {
@@ -90,6 +88,17 @@ impl Drop for Server {
         // This closes its standard input first.
         _ = self.child.wait();
     }
+}
+
+/// This process's time in all its threads, ended ones too.
+pub fn cpu_micros() -> f64 {
+    cpu_micros_in("/proc/self/stat")
+}
+
+fn cpu_micros_in(file: &str) -> f64 {
+    let stat = fs::read_to_string(file).unwrap();
+    let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+    user_and_system.map(|ticks| ticks.parse::<f64>().unwrap() * MICROS_PER_TICK).sum()
 }
 
 /// A field of a file in `/proc` that counts in KiB.

@@ -1,5 +1,6 @@
-//! What virtual threads cost: many that wait at once, and one that waits often.
+//! What virtual threads cost: many that wait at once, one that waits often, and empty ones.
 
+use crate::empty_tasks;
 use crate::process::mebibytes;
 use reloop::sync::{Arc, Barrier};
 use reloop::{Reactor, thread};
@@ -7,7 +8,6 @@ use std::time::Instant;
 
 const WAITING: usize = 10_000;
 const YIELDS: u32 = 20_000;
-const SHORT_TASKS: usize = 10_000;
 
 /// Measures once, since a second round would reuse the memory of the first.
 pub fn measure() {
@@ -43,12 +43,7 @@ pub fn measure() {
     context.execute_virtual(|| (0..YIELDS).for_each(|_| thread::yield_now())).wait().unwrap();
     println!("| suspend and resume | {:.1} µs |", micros_each(start, YIELDS as usize));
 
-    let start = Instant::now();
-    context.all((0..SHORT_TASKS).map(|_| context.execute_virtual(|| ()))).wait().unwrap();
-    println!(
-        "| an empty task, of {SHORT_TASKS} at once | {:.1} µs |",
-        micros_each(start, SHORT_TASKS)
-    );
+    empty_tasks::compare(&reactor);
 }
 
 fn micros_each(start: Instant, times: usize) -> f64 {

@@ -33,6 +33,32 @@ fn each_has_its_own_std_thread_locals() {
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[test]
+fn thread_locals_are_fresh_and_are_dropped_before_the_carrier_goes_on() {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    struct SlowToDrop(Arc<AtomicUsize>);
+    impl Drop for SlowToDrop {
+        fn drop(&mut self) {
+            std::thread::sleep(ms(2));
+            self.0.fetch_add(1, SeqCst);
+        }
+    }
+    std::thread_local!(static OWN: Cell<Option<SlowToDrop>> = const { Cell::new(None) });
+    everywhere(|reactor| async move {
+        let dropped = Arc::new(AtomicUsize::new(0));
+        for earlier in 0..5 {
+            let dropped = dropped.clone();
+            let task = move || {
+                assert_eq!(dropped.load(SeqCst), earlier);
+                assert!(OWN.replace(Some(SlowToDrop(dropped))).is_none());
+            };
+            reactor.context().execute_virtual(task).await?;
+        }
+        Ok(())
+    });
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[test]
 fn a_panic_of_one_poisons_no_lock_of_another() {
     struct SlowToDrop;
     impl Drop for SlowToDrop {
