@@ -28,11 +28,14 @@ mod server;
 mod stream;
 #[cfg(feature = "tls")]
 pub mod tls;
+pub(crate) mod wire;
 
-#[cfg(feature = "http")]
+#[cfg(feature = "http2")]
 pub(crate) use linger::LINGER;
 #[cfg(any(feature = "http", feature = "tls"))]
 pub(crate) use linger::linger;
+#[cfg(feature = "websocket")]
+pub(crate) use linger::time_to_answer;
 pub(crate) use port::Ports;
 #[cfg(feature = "http")]
 pub(crate) use recorder::Recorder;

@@ -2,6 +2,7 @@
 
 use super::address::Address;
 use super::recorder::Opened;
+use super::wire::{Transport, Wire};
 use crate::seam::Stream;
 use crate::{Context, Error, Result};
 use std::fmt::{self, Display};
@@ -18,7 +19,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 /// breaks `connection-affinity`, which fails a test.
 pub struct TcpStream {
     pub(super) opened: Opened,
-    pub(super) inner: Box<dyn Stream>,
+    pub(super) inner: Box<dyn Transport>,
     #[cfg(feature = "tls")]
     pub(crate) tls: Option<std::sync::Arc<super::tls::Session>>,
 }
@@ -39,10 +40,10 @@ pub fn connect(address: impl Display) -> impl Future<Output = Result<TcpStream>>
 }
 
 impl TcpStream {
-    pub(super) fn new(home: &Context, inner: Box<dyn Stream>) -> Self {
+    pub(super) fn new(home: &Context, socket: Box<dyn Stream>) -> Self {
         Self {
             opened: Opened::on(home),
-            inner,
+            inner: Box::new(Wire::new(socket)),
             #[cfg(feature = "tls")]
             tls: None,
         }
@@ -50,12 +51,12 @@ impl TcpStream {
 
     /// This end's address.
     pub fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.inner.local_addr()
+        self.wire().socket.local_addr()
     }
 
     /// The other end's address.
     pub fn peer_addr(&self) -> io::Result<SocketAddr> {
-        self.inner.peer_addr()
+        self.wire().socket.peer_addr()
     }
 
     #[cfg(feature = "http")]
@@ -63,17 +64,21 @@ impl TcpStream {
         self.opened.0.clone()
     }
 
-    /// Makes dropping it send a reset, in place of an orderly end.
-    #[cfg(feature = "http")]
-    pub(crate) fn reset_on_drop(&mut self) {
-        self.inner.reset_on_drop();
-    }
-
     #[inline]
-    fn used(self: Pin<&mut Self>) -> Pin<&mut dyn Stream> {
+    fn used(self: Pin<&mut Self>) -> Pin<&mut dyn Transport> {
         let this = self.get_mut();
         this.opened.0.used();
         Pin::new(&mut *this.inner)
+    }
+}
+
+impl Transport for TcpStream {
+    fn wire(&self) -> &Wire {
+        self.inner.wire()
+    }
+
+    fn wire_mut(&mut self) -> &mut Wire {
+        self.inner.wire_mut()
     }
 }
 

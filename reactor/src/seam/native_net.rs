@@ -3,7 +3,7 @@
 use super::{Accepted, Listener, Network, Stream};
 use futures_util::future::BoxFuture;
 use socket2::{Domain, SockRef, Socket, Type};
-use std::io;
+use std::io::{self, IoSlice};
 use std::net::{IpAddr, SocketAddr};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -74,6 +74,14 @@ impl Stream for TcpStream {
 
     fn peer_addr(&self) -> io::Result<SocketAddr> {
         self.peer_addr()
+    }
+
+    fn try_write(&mut self, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+        // tokio's own `try_write` makes no call until the socket has been reported as writable.
+        match SockRef::from(&*self).send_vectored(slices) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Poll::Pending,
+            written => Poll::Ready(written),
+        }
     }
 
     fn reset_on_drop(&mut self) {

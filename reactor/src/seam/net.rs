@@ -1,7 +1,7 @@
 //! The seam's sockets.
 
 use futures_util::future::BoxFuture;
-use std::io;
+use std::io::{self, IoSlice};
 use std::net::{IpAddr, SocketAddr};
 use std::task::{Context, Poll};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -33,6 +33,9 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {
     fn local_addr(&self) -> io::Result<SocketAddr>;
     /// The other end's address.
     fn peer_addr(&self) -> io::Result<SocketAddr>;
+    /// Writes what fits now, even if the socket is not reported as writable. If nothing fits, that
+    /// arranges no wake.
+    fn try_write(&mut self, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>>;
     /// Makes dropping it send a reset, in place of an orderly end.
     fn reset_on_drop(&mut self);
 }

@@ -64,6 +64,13 @@ impl Client {
             let opened = client_async_with_config(handshake, stream, config).await;
             let (stream, response) =
                 opened.map_err(|error| explain(&target.origin.address, error))?;
+            // tungstenite leaves out this step of RFC 6455, 4.1.
+            if let Some(extension) = response.headers().get(header::SEC_WEBSOCKET_EXTENSIONS) {
+                let cause =
+                    format!("it chose the extension {extension:?}, and this client has none");
+                let error = io::Error::new(io::ErrorKind::InvalidData, cause);
+                return Err(explain(&target.origin.address, error.into()));
+            }
             let (socket, _driver) = websocket::start(stream, link, &owner, site)?;
             Ok((response.map(|_| socket), async {}))
         };

@@ -31,7 +31,7 @@ impl Default for ServerBuilder {
             body_limit: 2 << 20,
             header_limit: 32 << 10,
             header_timeout: Duration::from_secs(30),
-            stall_timeout: Duration::from_secs(30),
+            stall_timeout: crate::net::wire::STALL_TIMEOUT,
             expose_errors: false,
             #[cfg(feature = "http2")]
             stream_limit: 100,

@@ -145,7 +145,7 @@ impl<R: Responder> Connection<R> {
             let work = &mut running.work;
             if let Some(mut request) = request.take() {
                 note(context, |id| Act::Serves(id, request_line(&request)));
-                if let Err(rejection) = host::check(&request) {
+                if let Err(rejection) = host::settle(&mut request) {
                     return Poll::Ready(last_response(&rejection));
                 }
                 request.extensions_mut().insert(self.peer.clone());

@@ -8,9 +8,8 @@ use super::loan::{Loan, Terms};
 use super::shutdown::Phase;
 use super::socket::Socket;
 use super::tunnel::Tunnel;
+use crate::Context;
 use crate::http::{Method, Request, Response, StatusCode, Version};
-use crate::net::LINGER;
-use crate::{Context, time};
 use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -147,7 +146,7 @@ pub(super) async fn serve(
     }
     if connection.peer.is_secure() {
         // Without TLS's own farewell, the client could not tell the end from a cut.
-        _ = time::timeout(LINGER, socket.shutdown()).await;
+        _ = socket.shutdown().await;
     }
     None
 }

@@ -1,7 +1,7 @@
 //! A server's end of a connection, which gives up on a peer that does not read.
 
 use crate::net::TcpStream;
-use crate::time::{self, Sleep};
+use crate::net::wire::{Transport, Wire};
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -15,8 +15,6 @@ const SMALL_WRITE: usize = 1024;
 
 pub(super) struct Socket {
     pub(super) stream: TcpStream,
-    stall_timeout: Duration,
-    stalled: Option<Sleep>,
     is_traced: bool,
     has_yielded: bool,
     /// Set while a response is being sent that only the end of the connection delimits.
@@ -27,21 +25,15 @@ impl Drop for Socket {
     fn drop(&mut self) {
         // After an orderly end, the client would take what it has for the whole response.
         if self.is_mid_response.load(Ordering::Relaxed) {
-            self.stream.reset_on_drop();
+            self.wire_mut().socket.reset_on_drop();
         }
     }
 }
 
 impl Socket {
-    pub(super) fn new(stream: TcpStream, stall_timeout: Duration, is_traced: bool) -> Self {
-        Self {
-            stream,
-            stall_timeout,
-            stalled: None,
-            is_traced,
-            has_yielded: false,
-            is_mid_response: Arc::default(),
-        }
+    pub(super) fn new(mut stream: TcpStream, stall_timeout: Duration, is_traced: bool) -> Self {
+        stream.wire_mut().stall_timeout = Some(stall_timeout);
+        Self { stream, is_traced, has_yielded: false, is_mid_response: Arc::default() }
     }
 
     /// Writes a response of HTTP/1, in one piece if it is small.
@@ -73,20 +65,21 @@ impl Socket {
         Poll::Pending
     }
 
-    /// Passes on the result of a write, but fails one that has been pending for `stall_timeout`.
+    /// Once a write has ended, the next one yields again.
     #[inline]
-    fn timed<T>(
-        &mut self,
-        cx: &mut Context<'_>,
-        write: Poll<io::Result<T>>,
-    ) -> Poll<io::Result<T>> {
-        if write.is_ready() {
-            (self.stalled, self.has_yielded) = (None, false);
-            return write;
-        }
-        let limit = self.stalled.get_or_insert_with(|| time::sleep(self.stall_timeout));
-        ready!(Pin::new(limit).poll(cx));
-        Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "the client stopped reading")))
+    fn note<T>(&mut self, write: Poll<T>) -> Poll<T> {
+        self.has_yielded &= write.is_pending();
+        write
+    }
+}
+
+impl Transport for Socket {
+    fn wire(&self) -> &Wire {
+        self.stream.wire()
+    }
+
+    fn wire_mut(&mut self) -> &mut Wire {
+        self.stream.wire_mut()
     }
 }
 
@@ -109,7 +102,7 @@ impl AsyncWrite for Socket {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let write = Pin::new(&mut self.stream).poll_write(cx, bytes);
-        self.timed(cx, write)
+        self.note(write)
     }
 
     fn poll_write_vectored(
@@ -118,7 +111,7 @@ impl AsyncWrite for Socket {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let write = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
-        self.timed(cx, write)
+        self.note(write)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -127,13 +120,12 @@ impl AsyncWrite for Socket {
 
     #[inline]
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        // Only TLS keeps bytes back, and so can wait here.
         let flush = Pin::new(&mut self.stream).poll_flush(cx);
-        self.timed(cx, flush)
+        self.note(flush)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let shutdown = Pin::new(&mut self.stream).poll_shutdown(cx);
-        self.timed(cx, shutdown)
+        self.note(shutdown)
     }
 }

@@ -1,16 +1,15 @@
 //! Answering a request for a WebSocket.
 
-use super::WebSocket;
+use super::{WebSocket, handshake};
 use crate::dispatch::caught;
 use crate::handoff::sync::Mutex;
-use crate::http::{HeaderValue, Rejection, Request, Response, StatusCode, header};
+use crate::http::{Request, Response, StatusCode};
 use crate::seam::Site;
 use crate::{Context, Error, Result, Task, net};
 use hyper::upgrade::OnUpgrade;
 use std::panic::Location;
 use std::sync::Arc;
 use tokio::sync::oneshot;
-use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
 /// What the server needs in order to give a connection to a handler that waits for it.
 pub(crate) struct Takeover {
@@ -31,8 +30,9 @@ impl Takeover {
     }
 }
 
-/// The response that turns `request`'s connection into a WebSocket, or 426 if it asks for none.
-/// Once that is sent, `handler` runs on the request's context, with the request and the socket.
+/// The response that turns `request`'s connection into a WebSocket, or 426 if it asks for none, or
+/// 400 if it asks wrongly. Once the first is sent, `handler` runs on the request's context, with the
+/// request and the socket.
 ///
 /// [`Route::websocket`](crate::http::Route::websocket) does this for you. Call it yourself to refuse
 /// some requests, to add a header such as `Sec-WebSocket-Protocol`, or in a handler that is not
@@ -54,10 +54,10 @@ pub(crate) fn accept_at<B: 'static, F: Future<Output = Result<()>> + 'static>(
     site: Site,
 ) -> Result<Response> {
     let context = net::loop_context("websocket::accept")?;
-    let mut response = match create_response_with_body(&head_of(&request), Default::default) {
-        Ok(response) => response,
-        Err(why) => return Ok(upgrade_required(why)),
-    };
+    let mut response = handshake::answer(&request);
+    if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+        return Ok(response);
+    }
     let upgrade = hyper::upgrade::on(&mut request);
     let (hand_over, handed_over) = oneshot::channel::<WebSocket>();
     let own_context = context.clone();
@@ -77,21 +77,4 @@ pub(crate) fn accept_at<B: 'static, F: Future<Output = Result<()>> + 'static>(
     let takeover = Takeover { upgrade, context, site, handler, hand_over };
     response.extensions_mut().insert(Carried(Arc::new(Mutex::new(Some(takeover)))));
     Ok(response)
-}
-
-fn head_of<B>(request: &Request<B>) -> Request<()> {
-    let mut head = Request::new(());
-    *head.method_mut() = request.method().clone();
-    *head.version_mut() = request.version();
-    *head.headers_mut() = request.headers().clone();
-    head
-}
-
-fn upgrade_required(why: impl std::fmt::Display) -> Response {
-    let message = format!("this path takes only a WebSocket, over HTTP/1.1 ({why})");
-    let mut response = Rejection::new(StatusCode::UPGRADE_REQUIRED, message).to_response();
-    let headers = response.headers_mut();
-    headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
-    headers.insert(header::SEC_WEBSOCKET_VERSION, HeaderValue::from_static("13"));
-    response
 }

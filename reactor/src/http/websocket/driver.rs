@@ -5,18 +5,18 @@
 
 use super::closing::{self, Closing};
 use super::{Close, Message, Sender, WebSocket};
-use crate::net::{self, LINGER, Recorder};
+use crate::net::wire::Transport;
+use crate::net::{self, Recorder};
 use crate::seam::Site;
 use crate::{Context, Error, Result, Task, time};
 use futures_util::future::{Either, select};
 use futures_util::{SinkExt, StreamExt};
 use reloop_model::ProtocolStep;
 use std::cell::{Cell, RefCell};
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::io::{self, ErrorKind};
 use std::pin::pin;
 use std::time::Duration;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::error::{CapacityError, ProtocolError};
@@ -37,12 +37,12 @@ pub(crate) fn config(message_limit: usize) -> WebSocketConfig {
 /// What the driver needs to know of its connection.
 pub(crate) struct Link {
     pub(crate) recorder: Recorder,
-    /// How long the peer has, once the close has begun, to take what is left to send.
+    /// How long the peer may read nothing, once the close has begun.
     pub(crate) patience: Duration,
 }
 
 /// Starts the driver of `stream` for `owner`. The caller must be on the connection's loop.
-pub(crate) fn start<S: AsyncRead + AsyncWrite + Unpin + 'static>(
+pub(crate) fn start<S: Transport + 'static>(
     stream: WebSocketStream<S>,
     link: Link,
     owner: &Context,
@@ -80,16 +80,15 @@ struct Driver<S> {
     stream: RefCell<WebSocketStream<S>>,
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> Driver<S> {
+impl<S: Transport> Driver<S> {
     async fn run(mut self, deliver: mpsc::Sender<Message>, mut queued: mpsc::Receiver<Message>) {
-        let out_of_patience = async {
-            self.record(ProtocolStep::WebSocketClosing(self.closing.begun().await.code));
-            time::sleep(self.link.patience).await;
-            Err(timed_out("the peer stopped reading"))
+        let watch_for_close = async {
+            self.begin_closing(self.closing.begun().await.code);
+            pending().await
         };
         let outcome = {
             let exchange = pin!(self.exchange(&deliver, &mut queued));
-            select(pin!(out_of_patience), exchange).await.factor_first().0
+            select(pin!(watch_for_close), exchange).await.factor_first().0
         };
         if let Err(error) = outcome {
             self.record(ProtocolStep::WebSocketLost);
@@ -109,7 +108,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Driver<S> {
             Either::Left((written, reading)) => {
                 written?;
                 let no_answer = |_| timed_out("the peer did not answer the close frame");
-                time::timeout(LINGER, reading).await.map_err(no_answer)?
+                let limit = net::time_to_answer(self.stream.borrow().get_ref());
+                time::timeout(limit, reading).await.map_err(no_answer)?
             }
             // tungstenite has queued the answer to the peer's close frame.
             Either::Right((Ok(()), _)) => self.flush().await,
@@ -178,6 +178,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Driver<S> {
 
     fn begin_closing(&self, code: u16) {
         self.closing.begin(code, "");
+        self.stream.borrow_mut().get_mut().wire_mut().stall_timeout = Some(self.link.patience);
         self.record(ProtocolStep::WebSocketClosing(code));
     }
 }

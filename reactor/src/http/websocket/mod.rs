@@ -27,6 +27,7 @@
 mod accept;
 mod closing;
 mod driver;
+mod handshake;
 mod message;
 mod socket;
 

@@ -111,7 +111,7 @@ impl Acceptor {
         match outcome.ok_or_else(too_slow)? {
             Ok(stream) => Ok(Opening::Tls(TcpStream::encrypted(opened, stream.into()))),
             Err((error, mut inner)) => {
-                linger(&mut inner).await;
+                linger(&mut *inner).await;
                 Err(failed(error))
             }
         }

@@ -4,11 +4,10 @@ use super::explain;
 use crate::Error;
 use crate::net::TcpStream;
 use crate::net::recorder::Opened;
-use crate::seam::Stream;
+use crate::net::wire::{Transport, Wire};
 use bytes::Bytes;
 use reloop_model::ProtocolStep;
 use std::io::{self, IoSlice};
-use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
@@ -25,12 +24,12 @@ pub(crate) struct Session {
 }
 
 struct Encrypted {
-    stream: TlsStream<Box<dyn Stream>>,
+    stream: TlsStream<Box<dyn Transport>>,
     session: Arc<Session>,
 }
 
 impl TcpStream {
-    pub(super) fn encrypted(opened: Opened, stream: TlsStream<Box<dyn Stream>>) -> Self {
+    pub(super) fn encrypted(opened: Opened, stream: TlsStream<Box<dyn Transport>>) -> Self {
         opened.0.step(ProtocolStep::HandshakeSucceeded);
         let (_, state) = stream.get_ref();
         let chain = state.peer_certificates().unwrap_or_default();
@@ -55,17 +54,13 @@ impl TcpStream {
     }
 }
 
-impl Stream for Encrypted {
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.stream.get_ref().0.local_addr()
+impl Transport for Encrypted {
+    fn wire(&self) -> &Wire {
+        self.stream.get_ref().0.wire()
     }
 
-    fn peer_addr(&self) -> io::Result<SocketAddr> {
-        self.stream.get_ref().0.peer_addr()
-    }
-
-    fn reset_on_drop(&mut self) {
-        self.stream.get_mut().0.reset_on_drop();
+    fn wire_mut(&mut self) -> &mut Wire {
+        self.stream.get_mut().0.wire_mut()
     }
 }
 

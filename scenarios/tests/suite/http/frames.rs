@@ -29,9 +29,18 @@ pub struct Frames(pub TcpStream);
 
 impl Frames {
     pub async fn open(address: SocketAddr) -> Result<Self> {
+        Self::with_settings(address, &[]).await
+    }
+
+    /// Gives each stream this `window`.
+    pub async fn open_with(address: SocketAddr, window: u32) -> Result<Self> {
+        Self::with_settings(address, &[&[0, 4][..], &window.to_be_bytes()].concat()).await
+    }
+
+    async fn with_settings(address: SocketAddr, settings: &[u8]) -> Result<Self> {
         let mut frames = Self(net::connect(address).await?);
         frames.0.write_all(PREFACE).await?;
-        frames.send(SETTINGS, 0, 0, &[]).await?;
+        frames.send(SETTINGS, 0, 0, settings).await?;
         Ok(frames)
     }
 
@@ -42,10 +51,24 @@ impl Frames {
     }
 
     pub async fn get(&mut self, stream: u32, path: &str) -> Result<()> {
-        // In HPACK: `GET`, `http`, the authority `a`, and a path of this length.
-        let start = [0x82, 0x86, 0x01, 1, b'a', 0x04, path.len() as u8];
-        self.send(HEADERS, END_STREAM_AND_HEADERS, stream, &[&start, path.as_bytes()].concat())
-            .await
+        self.get_from(stream, Some("a"), None, path).await
+    }
+
+    pub async fn get_from(
+        &mut self,
+        stream: u32,
+        authority: Option<&str>,
+        host: Option<&str>,
+        path: &str,
+    ) -> Result<()> {
+        // In HPACK: `GET` and `http`, and then each name by its place in the static table.
+        let mut block = vec![0x82, 0x86];
+        for (name, value) in [(&[1][..], authority), (&[4], Some(path)), (&[15, 23], host)] {
+            if let Some(value) = value {
+                block.extend([name, &[value.len() as u8], value.as_bytes()].concat());
+            }
+        }
+        self.send(HEADERS, END_STREAM_AND_HEADERS, stream, &block).await
     }
 
     pub async fn reset(&mut self, stream: u32) -> Result<()> {

@@ -37,6 +37,8 @@ enum Call {
     HasPeer(usize),
     /// Writes to the first until it is full, and reads it all from the second.
     Flood(usize, usize),
+    /// Fills the first, and tells whether it is writable as the second reads.
+    Refill(usize, usize),
 }
 
 #[derive(Default)]
@@ -82,19 +84,54 @@ impl Sockets {
         Ok(format!("{length} {:?}", &buffer[..filled]))
     }
 
-    fn flood(&self, from: usize, to: usize) -> Result<String> {
-        let (mut unread, mut buffer) = (0, vec![0; 1 << 16]);
-        let refusal = loop {
-            match net::send(self.at(from)?, &buffer, SendFlags::NOSIGNAL) {
-                Ok(count) => unread += count,
-                Err(error) => break error,
+    /// Writes until that is refused. Returns how much it wrote, and the refusal.
+    fn fill(&self, slot: usize) -> Result<(usize, Errno)> {
+        let (mut written, buffer) = (0, vec![0; 1 << 16]);
+        loop {
+            match net::send(self.at(slot)?, &buffer, SendFlags::NOSIGNAL) {
+                Ok(count) => written += count,
+                Err(refusal) => return Ok((written, refusal)),
             }
-        };
-        while unread > 0 {
-            poll(&mut [PollFd::new(self.at(to)?, PollFlags::IN)], None)?;
-            unread -= net::recv(self.at(to)?, &mut buffer[..], RecvFlags::empty())?.0;
         }
+    }
+
+    fn drain(&self, slot: usize, mut unread: usize) -> Result<()> {
+        let mut buffer = vec![0; 1 << 16];
+        while unread > 0 {
+            poll(&mut [PollFd::new(self.at(slot)?, PollFlags::IN)], None)?;
+            let room = unread.min(buffer.len());
+            unread -= net::recv(self.at(slot)?, &mut buffer[..room], RecvFlags::empty())?.0;
+        }
+        Ok(())
+    }
+
+    fn flood(&self, from: usize, to: usize) -> Result<String> {
+        let (unread, refusal) = self.fill(from)?;
+        self.drain(to, unread)?;
         Ok(error(refusal.raw_os_error()))
+    }
+
+    /// Linux's sizes vary, so this looks well to either side of a third.
+    fn refill(&self, from: usize, to: usize) -> Result<String> {
+        let settle = || std::thread::sleep(Duration::from_millis(100));
+        let is_writable = || -> Result<bool> {
+            settle();
+            let mut asked = [PollFd::new(self.at(from)?, PollFlags::OUT)];
+            Ok(poll(&mut asked, Some(&Timespec::default()))? == 1)
+        };
+        let mut unread = 0;
+        while let (written @ 1.., _) = self.fill(from)? {
+            unread += written;
+            settle();
+        }
+        let sixth = net::sockopt::socket_send_buffer_size(self.at(from)?)? / 6;
+        self.drain(to, sixth)?;
+        let early = is_writable()?;
+        let sent = net::send(self.at(from)?, &[0], SendFlags::NOSIGNAL)?;
+        self.drain(to, 2 * sixth)?;
+        let late = is_writable()?;
+        self.drain(to, unread + sent - 3 * sixth)?;
+        Ok(format!("a sixth free: {early}, and takes {sent}; half free: {late}"))
     }
 
     fn try_make(&mut self, call: Call) -> Result<String> {
@@ -131,6 +168,7 @@ impl Sockets {
             TakeError(slot) => net::sockopt::socket_error(self.at(slot)?)??,
             HasPeer(slot) => _ = net::getpeername(self.at(slot)?)?,
             Flood(from, to) => return self.flood(from, to),
+            Refill(from, to) => return self.refill(from, to),
         }
         Ok("ok".into())
     }
@@ -189,6 +227,11 @@ fn the_contract_holds_on_both_kernels() {
         ),
         ("a UDP address in use", &[Udp(5), BindBeside(5, 3)], error(EADDRINUSE)),
         ("full buffers", &[Flood(1, 2)], error(EAGAIN)),
+        (
+            "room to write",
+            &[Refill(1, 2)],
+            "a sixth free: false, and takes 1; half free: true".into(),
+        ),
         ("a non-blocking connect", &[Tcp(3), Connect(3, 0)], error(EINPROGRESS)),
         ("connected twice", &[Connect(1, 0), Connect(1, 0)], error(EISCONN)),
         ("a truncated datagram", &[SendTo(3, 4, 9), Read(4, 2), Read(4, 9)], error(EAGAIN)),

@@ -189,8 +189,8 @@ fn a_slow_reader_holds_the_writer_back() {
         network.one_way("test", "echo").slow_reader(Some(100_000));
         let time = time_to_write().await?;
         assert!(
-            (ms(990)..=ms(1_010)).contains(&time),
-            "all but a window is read by then: {time:?}"
+            (ms(1_080)..=ms(1_100)).contains(&time),
+            "all but a window is read by then, in steps of a third of the send buffer: {time:?}"
         );
         network.one_way("test", "echo").slow_reader(None);
         assert!(time_to_write().await? < ms(10));

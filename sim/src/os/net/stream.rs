@@ -9,7 +9,7 @@ use std::net::SocketAddr;
 use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 pub(super) struct SimStream {
@@ -19,6 +19,8 @@ pub(super) struct SimStream {
     local: SocketAddr,
     peer: SocketAddr,
     resets_on_drop: bool,
+    /// Whether a write has filled the buffer. tokio then tries no other until it is writable.
+    has_filled_buffer: bool,
 }
 
 impl SimStream {
@@ -32,6 +34,7 @@ impl SimStream {
             local,
             peer,
             resets_on_drop: false,
+            has_filled_buffer: false,
         }
     }
 
@@ -60,6 +63,33 @@ impl SimStream {
     fn take_turn(&self) -> io::Result<Fabric<'_>> {
         self.world.switch_point(Access::Write, Some(&self.object), Location::caller());
         self.fabric()
+    }
+
+    /// With no `waiter`, it takes whatever room there is.
+    #[inline]
+    fn write(&mut self, slices: &[IoSlice<'_>], waiter: Option<&Waker>) -> Poll<io::Result<usize>> {
+        let (mut fabric, id) = (self.take_turn()?, self.id);
+        let must_wait = waiter.is_some() && self.has_filled_buffer && !fabric.is_writable(id);
+        let (room, end) = (if must_wait { 0 } else { fabric.room(id) }, fabric.end(id));
+        if end.has_finished || end.phase == Phase::Gone {
+            let timed_out = end.error.filter(|error| *error == ErrorKind::TimedOut);
+            return Poll::Ready(Err(timed_out.unwrap_or(ErrorKind::BrokenPipe).into()));
+        }
+        let offered: usize = slices.iter().map(|slice| slice.len()).sum();
+        if offered == 0 {
+            return Poll::Ready(Ok(0));
+        }
+        let written = if room > 0 {
+            Poll::Ready(Ok(fabric.put_in(id, slices, offered.min(room))))
+        } else {
+            end.writer = waiter.cloned().or(end.writer.take());
+            Poll::Pending
+        };
+        drop(fabric);
+        if waiter.is_some() {
+            self.has_filled_buffer = offered > room;
+        }
+        written
     }
 }
 
@@ -112,25 +142,11 @@ impl AsyncWrite for SimStream {
     }
 
     fn poll_write_vectored(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let (mut fabric, id) = (self.take_turn()?, self.id);
-        let (room, end) = (fabric.room(id), fabric.end(id));
-        if end.has_finished || end.phase == Phase::Gone {
-            let timed_out = end.error.filter(|error| *error == ErrorKind::TimedOut);
-            return Poll::Ready(Err(timed_out.unwrap_or(ErrorKind::BrokenPipe).into()));
-        }
-        let offered: usize = slices.iter().map(|slice| slice.len()).sum();
-        if offered == 0 {
-            return Poll::Ready(Ok(0));
-        }
-        if room == 0 {
-            end.writer = Some(cx.waker().clone());
-            return Poll::Pending;
-        }
-        Poll::Ready(Ok(fabric.put_in(id, slices, offered.min(room))))
+        self.write(slices, Some(cx.waker()))
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -154,6 +170,10 @@ impl Stream for SimStream {
 
     fn peer_addr(&self) -> io::Result<SocketAddr> {
         Ok(self.peer)
+    }
+
+    fn try_write(&mut self, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+        self.write(slices, None)
     }
 
     fn reset_on_drop(&mut self) {

@@ -17,6 +17,13 @@ impl Fabric<'_> {
         (own.send_buffer + peer.receive_buffer).saturating_sub(peer.inbox.len())
     }
 
+    /// Whether Linux would report `id` as writable, and wake a writer that waits. It takes bytes while
+    /// there is any room, but says so only once a third of the send buffer is free.
+    #[inline]
+    pub(super) fn is_writable(&self, id: EndId) -> bool {
+        3 * self.room(id) >= self.connections[id.connection].ends[id.side].send_buffer
+    }
+
     /// Sends at most `count` bytes, for which there must be room. Returns how many it sent.
     #[inline]
     pub(super) fn put_in(&mut self, id: EndId, slices: &[IoSlice<'_>], count: usize) -> usize {
@@ -60,14 +67,13 @@ impl Fabric<'_> {
         mut take: impl FnMut(&[u8]),
     ) -> usize {
         let count = self.shorten(id.peer(), count, "shortens a read");
-        let (was_full, end) = (self.room(id.peer()) == 0, self.end(id));
+        let (was_writable, end) = (self.is_writable(id.peer()), self.end(id));
         let (front, back) = end.inbox.as_slices();
         take(&front[..count.min(front.len())]);
         take(&back[..count.saturating_sub(front.len())]);
         end.inbox.drain(..count);
         end.readable -= count;
-        // An edge-triggered writer hears of room only after there was none.
-        if was_full || self.end(id.peer()).bell.is_none() {
+        if !was_writable && self.is_writable(id.peer()) {
             self.wake_writer(id.peer());
         }
         count

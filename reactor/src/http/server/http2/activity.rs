@@ -2,6 +2,7 @@
 
 use crate::context::EventLoop;
 use crate::http::server::clock::Deadline;
+use crate::net::wire::time_to_read;
 use crate::time::{self, Instant};
 use std::cell::Cell;
 use std::pin::Pin;
@@ -12,6 +13,8 @@ use std::time::Duration;
 
 /// The period that `reset_limit` counts in, as in Vert.x.
 const RESET_PERIOD: Duration = Duration::from_secs(30);
+/// A larger window earns no longer wait.
+const LARGEST_WINDOW_TIMED: usize = 16 << 20;
 
 pub(super) struct Activity {
     /// The connection's task.
@@ -21,6 +24,12 @@ pub(super) struct Activity {
     unsent_chunks: Cell<usize>,
     /// Whether the wait that the [`Watchdog`] is timing has ended since it last looked.
     has_moved: Cell<bool>,
+    /// While a write waits for room in the socket, that does the timing.
+    is_socket_full: Cell<bool>,
+    /// What the client lets each stream send ahead of its reader.
+    pub(super) window: Cell<usize>,
+    /// The bytes of all the responses so far.
+    sent: Cell<usize>,
     reset_limit: u32,
     resets: Cell<u32>,
     reset_period_ends: Cell<Instant>,
@@ -28,9 +37,36 @@ pub(super) struct Activity {
 
 impl Activity {
     pub(super) fn new(waker: Waker, reset_limit: u32) -> Self {
-        let (streams, unsent_chunks, has_moved, resets) = Default::default();
+        let (streams, unsent_chunks, has_moved, is_socket_full, window, sent, resets) =
+            Default::default();
         let reset_period_ends = Cell::new(Instant::ZERO);
-        Self { waker, streams, unsent_chunks, has_moved, reset_limit, resets, reset_period_ends }
+        Self {
+            waker,
+            streams,
+            unsent_chunks,
+            has_moved,
+            is_socket_full,
+            window,
+            sent,
+            reset_limit,
+            resets,
+            reset_period_ends,
+        }
+    }
+
+    /// Passes on the outcome of a write or a flush. Only the connection's task makes those.
+    pub(super) fn note_write<T>(&self, outcome: Poll<T>) -> Poll<T> {
+        if self.is_socket_full.replace(outcome.is_pending()) {
+            self.has_moved.set(true);
+        }
+        outcome
+    }
+
+    /// Many clients say nothing of their reading until they have read half a window. So one that holds
+    /// much gets the time that a slow reader would take over it.
+    fn time_to_make_room(&self, stall_timeout: Duration) -> Duration {
+        let held = self.window.get().min(self.sent.get()).min(LARGEST_WINDOW_TIMED);
+        stall_timeout.max(time_to_read(held, stall_timeout))
     }
 
     pub(super) fn count_stream(self: &Rc<Self>) -> CountedStream {
@@ -86,7 +122,8 @@ pub(super) struct CountedChunk(Rc<Activity>);
 
 impl CountedChunk {
     /// Only the connection's task writes, so this needs no wake.
-    pub(super) fn note_progress(&self) {
+    pub(super) fn note_progress(&self, bytes: usize) {
+        self.0.sent.update(|sent| sent.saturating_add(bytes));
         self.0.has_moved.set(true);
     }
 }
@@ -135,9 +172,10 @@ impl Watchdog {
             self.restart();
         }
         let (lapse, limit) = match (activity.unsent_chunks.get(), activity.streams.get()) {
+            _ if activity.is_socket_full.get() => return Poll::Pending,
             (0, 0) => (Lapse::Idle, idle_limit),
             (0, _) => return Poll::Pending,
-            _ => (Lapse::Stalled, stall_limit),
+            _ => (Lapse::Stalled, activity.time_to_make_room(stall_limit)),
         };
         let at = self.since + limit;
         let deadline = self.deadline.get_or_insert_with(|| Deadline::new(at, self.home.clone()));

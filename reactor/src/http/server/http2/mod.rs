@@ -5,6 +5,7 @@ mod date;
 mod preface;
 mod streams;
 mod tap;
+mod window;
 
 pub(super) use preface::Preface;
 
@@ -13,6 +14,7 @@ use super::connection::Connection;
 use super::exchange::Responder;
 use super::shutdown::Phase;
 use super::socket::Socket;
+use crate::net::wire::Transport;
 use crate::net::{self, LINGER};
 use activity::{Activity, Lapse, Watchdog};
 use bytes::Bytes;
@@ -52,16 +54,29 @@ pub(super) async fn serve<R: Responder>(
     mut socket: Socket,
     already_read: Bytes,
 ) {
-    if serve_streams(connection, Tap::new(&mut socket, already_read, connection)).await {
+    let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+    let activity = Rc::new(Activity::new(waker, connection.instance.settings.reset_limit));
+    let tap = Tap::new(&mut socket, already_read, activity.clone(), connection);
+    let lapse = serve_streams(connection, tap, activity).await;
+    // A client that has not answered may still be reading its last response. What it sent to a closed
+    // socket would draw a reset, and it would lose the rest.
+    let is_worth_waiting = match lapse {
+        None => true,
+        Some(Lapse::Idle) => !socket.wire().time_to_drain().is_zero(),
+        Some(Lapse::Stalled) => false,
+    };
+    if is_worth_waiting {
         net::linger(&mut socket).await;
     }
 }
 
-/// Returns whether the client is still worth waiting for.
-async fn serve_streams<R: Responder>(connection: &Rc<Connection<R>>, tap: Tap<'_>) -> bool {
+/// Returns why it gave up on the client, if it did.
+async fn serve_streams<R: Responder>(
+    connection: &Rc<Connection<R>>,
+    tap: Tap<'_>,
+    activity: Rc<Activity>,
+) -> Option<Lapse> {
     let (settings, shutdown) = (&connection.instance.settings, &connection.instance.shutdown);
-    let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-    let activity = Rc::new(Activity::new(waker, settings.reset_limit));
     let streams = Streams::new(&connection.instance, activity.clone());
     let service = service_fn(|request| streams.answer(connection, request));
     let protocol = protocol(settings, streams.clone());
@@ -84,7 +99,7 @@ async fn serve_streams<R: Responder>(connection: &Rc<Connection<R>>, tap: Tap<'_
                 if let Err(error) = ending {
                     log_ending(&error);
                 }
-                return Poll::Ready(true);
+                return Poll::Ready(None);
             }
             // After GOAWAY, hyper waits for the client to answer a ping, which it may never do.
             let idle_limit = if is_closing { LINGER } else { settings.header_timeout };
@@ -92,11 +107,11 @@ async fn serve_streams<R: Responder>(connection: &Rc<Connection<R>>, tap: Tap<'_
                 Lapse::Idle if !is_closing => should_close = true,
                 Lapse::Idle => {
                     connection.recorder.step(ProtocolStep::GivenUp);
-                    return Poll::Ready(false);
+                    return Poll::Ready(Some(Lapse::Idle));
                 }
                 Lapse::Stalled => {
                     log_ending(&"the client stopped reading");
-                    return Poll::Ready(false);
+                    return Poll::Ready(Some(Lapse::Stalled));
                 }
             }
         }

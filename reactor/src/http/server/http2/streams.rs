@@ -167,7 +167,7 @@ impl Buf for Chunk {
     }
 
     fn advance(&mut self, count: usize) {
-        self.counted.note_progress();
+        self.counted.note_progress(count);
         self.bytes.advance(count);
     }
 }

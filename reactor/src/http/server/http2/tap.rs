@@ -1,6 +1,8 @@
 //! The socket, as hyper holds it during HTTP/2.
 
+use super::activity::Activity;
 use super::preface::PREFACE;
+use super::window::Opening;
 use crate::http::server::connection::Connection;
 use crate::http::server::socket::Socket;
 use crate::net::Recorder;
@@ -8,17 +10,22 @@ use bytes::Bytes;
 use reloop_model::ProtocolStep;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-const HEADER_SIZE: usize = 9;
+pub(super) const HEADER_SIZE: usize = 9;
 const RST_STREAM: u8 = 3;
 
-/// Gives hyper the bytes that were read before the protocol was known. If the run is traced, it also
-/// records each reset on the wire, which is what `stream-reset-isolated` holds cancellations against.
+/// Gives hyper the bytes that were read before the protocol was known, and tells the [`Activity`] what
+/// it needs to time the client. If the run is traced, it also records each reset on the wire, which is
+/// what `stream-reset-isolated` holds cancellations against.
 pub(super) struct Tap<'a> {
     socket: &'a mut Socket,
     already_read: Bytes,
+    activity: Rc<Activity>,
+    /// Until the client's window is known.
+    opening: Option<Opening>,
     inward: Option<Frames>,
     outward: Option<Frames>,
 }
@@ -32,12 +39,24 @@ struct Frames {
 }
 
 impl<'a> Tap<'a> {
-    pub(super) fn new<R>(socket: &'a mut Socket, already_read: Bytes, of: &Connection<R>) -> Self {
+    pub(super) fn new<R>(
+        socket: &'a mut Socket,
+        already_read: Bytes,
+        activity: Rc<Activity>,
+        of: &Connection<R>,
+    ) -> Self {
         let is_traced = of.instance.context.env().if_traced().is_some();
         let frames = |to_skip| {
             is_traced.then(|| Frames { recorder: of.recorder.clone(), to_skip, header: Vec::new() })
         };
-        Self { socket, already_read, inward: frames(PREFACE.len()), outward: frames(0) }
+        Self {
+            socket,
+            already_read,
+            activity,
+            opening: Some(Opening::default()),
+            inward: frames(PREFACE.len()),
+            outward: frames(0),
+        }
     }
 }
 
@@ -74,6 +93,12 @@ impl AsyncRead for Tap<'_> {
             let count = self.already_read.len().min(buffer.remaining());
             buffer.put_slice(&self.already_read.split_to(count));
         }
+        if let Some(window) =
+            self.opening.as_mut().and_then(|it| it.follow(&buffer.filled()[start..]))
+        {
+            self.activity.window.set(window);
+            self.opening = None;
+        }
         if let Some(frames) = &mut self.inward {
             frames.follow(&buffer.filled()[start..]);
         }
@@ -95,7 +120,8 @@ impl AsyncWrite for Tap<'_> {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let count = ready!(Pin::new(&mut *self.socket).poll_write_vectored(cx, slices))?;
+        let write = Pin::new(&mut *self.socket).poll_write_vectored(cx, slices);
+        let count = ready!(self.activity.note_write(write))?;
         if let Some(frames) = &mut self.outward {
             frames.follow(slices.iter().flat_map(|slice| slice.iter()).take(count));
         }
@@ -107,7 +133,8 @@ impl AsyncWrite for Tap<'_> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.socket).poll_flush(cx)
+        let flush = Pin::new(&mut *self.socket).poll_flush(cx);
+        self.activity.note_write(flush)
     }
 
     /// The connection's task closes the socket, after hyper has finished.

@@ -227,7 +227,7 @@ impl Fabric<'_> {
         }
         match role {
             Role::Connected(id) => {
-                let was_full = [id, id.peer()].map(|id| (id, self.room(id) == 0));
+                let was_full = [id, id.peer()].map(|id| (id, !self.is_writable(id)));
                 let end = self.end(id);
                 (end.send_buffer, end.receive_buffer) = (send_buffer, receive_buffer);
                 (end.patience, end.keepalive) = (options.patience(), options.keepalive());

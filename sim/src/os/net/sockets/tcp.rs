@@ -216,7 +216,8 @@ impl Fabric<'_> {
     }
 
     pub(super) fn readiness_of_stream(&mut self, id: SocketId, end: EndId) -> i32 {
-        let (has_error, has_room) = (self.error_of_stream(id, end).is_some(), self.room(end) > 0);
+        let (has_error, has_room) =
+            (self.error_of_stream(id, end).is_some(), self.is_writable(end));
         let (now, end) = (self.world.now(), self.end(end));
         let sends_no_more = end.has_finished || end.phase == Phase::Gone;
         let events = [
