@@ -2,7 +2,6 @@
 
 use serde::ser::{self, Serialize, Serializer};
 use serde_json::{Error, Result};
-use std::hash::{DefaultHasher, Hasher};
 
 /// A hash of all that a value tells a serializer, but for the order within a map or a sequence. JSON
 /// keeps that order, and two equal `HashMap`s or `HashSet`s differ in it.
@@ -37,6 +36,7 @@ impl Digest {
     }
 
     /// SplitMix64's step. It is a bijection, so values that differ in one word never collide.
+    #[inline]
     fn word(self, word: u64) -> Self {
         let hash = (self.hash ^ word).wrapping_add(0x9e37_79b9_7f4a_7c15);
         let hash = (hash ^ (hash >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -44,26 +44,32 @@ impl Digest {
         Self { hash: hash ^ (hash >> 31), ..self }
     }
 
+    #[inline]
     fn kind(self, kind: Kind) -> Self {
         self.word(kind as u64)
     }
 
+    #[inline]
     fn number(self, kind: Kind, width: u32, bits: u128) -> Self {
         let this = self.word(u64::from(width) << 8 | kind as u64).word(bits as u64);
         if width > 64 { this.word((bits >> 64) as u64) } else { this }
     }
 
+    #[inline]
     fn float(mut self, width: u32, value: f64) -> Self {
         self.has_non_finite_float |= !value.is_finite();
         self.number(Kind::Float, width, value.to_bits().into())
     }
 
+    #[inline]
     fn bytes(self, bytes: &[u8]) -> Self {
-        let mut hasher = DefaultHasher::new();
-        hasher.write(bytes);
-        self.word(hasher.finish())
+        let (words, rest) = bytes.as_chunks();
+        let this = words.iter().fold(self, |this, word| this.word(u64::from_le_bytes(*word)));
+        let last = rest.iter().fold(bytes.len() as u64, |word, byte| word << 8 | u64::from(*byte));
+        this.word(last)
     }
 
+    #[inline]
     fn name(self, name: &str) -> Self {
         self.bytes(name.as_bytes())
     }

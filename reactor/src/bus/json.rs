@@ -8,11 +8,17 @@ use super::digest::Digest;
 use serde::de::DeserializeOwned;
 use serde::ser::{Error as _, Serialize};
 use serde_json::{Error, Result};
+use std::mem::discriminant;
 
 pub(super) fn encode<T: Serialize + DeserializeOwned>(value: &T) -> Result<Vec<u8>> {
     let (text, sent) = (serde_json::to_vec(value)?, Digest::of(value)?);
+    // Two untagged variants may look alike to serde. At least the outermost enum can be asked.
+    let is_same = |copy: &T| {
+        discriminant(copy) == discriminant(value)
+            && Digest::of(copy).is_ok_and(|it| it.hash == sent.hash)
+    };
     let fault = match serde_json::from_slice::<T>(&text) {
-        Ok(copy) if Digest::of(&copy)?.hash == sent.hash => return Ok(text),
+        Ok(copy) if is_same(&copy) => return Ok(text),
         _ if sent.has_non_finite_float => "JSON has no NaN or infinity".into(),
         Ok(_) => "it would arrive as another value, as does `Some(None)` in JSON, or an untagged \
                   variant that looks like an earlier one"

@@ -41,7 +41,7 @@ pub(super) fn answer<B>(request: &Request<B>) -> Response {
     };
     // RFC 9110, 7.8 wants these two together, and HTTP/2 allows neither.
     if request.version() < Version::HTTP_2 {
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
         response.headers_mut().insert(header::UPGRADE, HeaderValue::from_static("websocket"));
     }
     response

@@ -76,6 +76,7 @@ fn is_refused<T: Value>(value: T) {
 enum Untagged {
     Wide(u64),
     Narrow(u8),
+    AlsoWide(u64),
     Huge(u128),
     Text(String),
     Letter(char),
@@ -114,6 +115,10 @@ fn what_json_can_hold_arrives() {
     arrives((u64::MAX, i64::MIN, u128::MAX, i128::MIN, '\0', "\u{10ffff}\"".to_owned(), (), Unit));
     arrives(HashMap::<i128, HashSet<u8>>::from_iter((-9..9).map(|n| (n << 99, (0..9).collect()))));
     arrives(vec![None, Some(Some(1_u8))]);
+    arrives((
+        BTreeMap::from([(true, 1)]),
+        (0..126).fold(Tree::Leaf, |tree, _| Tree::Branch(tree.into())),
+    ));
     arrives(vec![Tree::Leaf, Tree::Pair(-1, Some(0.1)), Tree::Named { patch: None }]);
     arrives(vec![Untagged::Wide(1), Untagged::Text("a".into())]);
     arrives(serde_json::json!({"b": [1, -1, 1.0, null], "a": {}}));
@@ -136,8 +141,9 @@ fn a_some_that_would_become_none_is_refused() {
 
 #[test]
 fn a_value_that_would_become_another_variant_is_refused() {
-    is_refused(Untagged::Narrow(1));
-    is_refused(Untagged::Letter('a'));
+    is_refused(Untagged::AlsoWide(1));
+    is_refused(vec![Untagged::Narrow(1)]);
+    is_refused(Some(Untagged::Letter('a')));
 }
 
 #[test]

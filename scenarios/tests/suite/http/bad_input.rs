@@ -1,6 +1,6 @@
 //! Each case ends by showing that a connection opened before it, on the same loop, carries on.
 
-use super::{OnDrop, Site, line, rest_of};
+use super::{OnDrop, Site, endless, line, rest_of};
 use futures_util::stream;
 use reloop::dispatch::Mark;
 use reloop::http::{Body, Method, Request, Route, Router, Server, ServerBuilder};
@@ -128,16 +128,8 @@ async fn a_client_that_stalls_is_timed_out(_: Reactor) -> Result<()> {
 
 #[reloop_sim::test(seeds = 2)]
 async fn a_client_that_never_reads_is_dropped(reactor: Reactor) -> Result<()> {
-    let (dropped, body_is_dropped) = reactor.context().promise();
-    let endless = move |_| {
-        let dropped = dropped.clone();
-        let guard = OnDrop(move || _ = dropped.complete(()));
-        Body::from_stream(stream::repeat_with(move || {
-            let _kept = &guard;
-            Ok(vec![0; 65536])
-        }))
-    };
-    let router = Router::new().route(Route::get("/", endless));
+    let (route, body_is_dropped) = endless(&reactor, 65536);
+    let router = Router::new().route(route);
     let site = Site::with(Server::builder().stall_timeout(SECOND / 20), router).await?;
     let _deaf = site.open("GET / HTTP/1.1\r\nHost: a\r\n\r\n").await?;
     body_is_dropped.await?;

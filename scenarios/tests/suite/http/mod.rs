@@ -20,9 +20,9 @@ mod tls;
 mod websocket;
 
 use reloop::http::websocket::WebSocket;
-use reloop::http::{Client, Route, Router, Server, ServerBuilder};
+use reloop::http::{Body, Client, Route, Router, Server, ServerBuilder};
 use reloop::net::tls::{Acceptor, Connector};
-use reloop::{Result, net};
+use reloop::{Completion, Reactor, Result, net};
 use std::net::SocketAddr;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -107,6 +107,20 @@ async fn rest_of(mut stream: net::TcpStream) -> Result<String> {
     let mut text = String::new();
     stream.read_to_string(&mut text).await?;
     Ok(text)
+}
+
+/// A route at `/` whose body never ends, and the news that such a body has been dropped.
+fn endless(reactor: &Reactor, chunk_size: usize) -> (Route, Completion<()>) {
+    let (dropped, body_is_dropped) = reactor.context().promise();
+    let handler = move |_| {
+        let dropped = dropped.clone();
+        let guard = OnDrop(move || _ = dropped.complete(()));
+        Body::from_stream(futures_util::stream::repeat_with(move || {
+            let _kept = &guard;
+            Ok(vec![0; chunk_size])
+        }))
+    };
+    (Route::get("/", handler), body_is_dropped)
 }
 
 /// Calls its closure when it is dropped.

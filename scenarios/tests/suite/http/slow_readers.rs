@@ -1,9 +1,9 @@
 //! A peer that reads slowly gets all that it was sent, and one that stops is cut off.
 
 use super::frames::{DATA, Frames, WINDOW_UPDATE};
-use super::{OnDrop, Site};
+use super::{Site, endless};
 use crate::support::{assert_says, ms};
-use futures_util::{StreamExt, TryFutureExt, stream};
+use futures_util::{StreamExt, TryFutureExt};
 use reloop::http::websocket::WebSocket;
 use reloop::http::{Body, Client, Request, Route, Router, Server};
 use reloop::{Error, Reactor, Result, net, time};
@@ -225,16 +225,8 @@ async fn an_idle_connection_stays_until_its_last_response_can_have_been_read(
 
 #[reloop_sim::test(seeds = 2, native = false)]
 async fn a_reader_that_stops_is_cut_off_one_timeout_later(reactor: Reactor) -> Result<()> {
-    let (dropped, body_is_dropped) = reactor.context().promise();
-    let endless = move |_| {
-        let dropped = dropped.clone();
-        let guard = OnDrop(move || _ = dropped.complete(()));
-        Body::from_stream(stream::repeat_with(move || {
-            let _kept = &guard;
-            Ok(vec![0; KIB])
-        }))
-    };
-    let site = Site::of([Route::get("/", endless)]).await?;
+    let (route, body_is_dropped) = endless(&reactor, KIB);
+    let site = Site::of([route]).await?;
     let mut stream = site.open("GET / HTTP/1.1\r\nHost: a\r\n\r\n").await?;
     for _ in 0..4 {
         time::sleep(25 * SECOND).await;
