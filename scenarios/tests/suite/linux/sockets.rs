@@ -111,27 +111,29 @@ impl Sockets {
         Ok(error(refusal.raw_os_error()))
     }
 
-    /// Linux's sizes vary, so this looks well to either side of a third.
+    /// Linux frees room in whole packets and windows, so this asks only for roughly a third.
     fn refill(&self, from: usize, to: usize) -> Result<String> {
+        const STEP: usize = 32 << 10;
+        // Linux lets a buffer grow unless its size is set, and it doubles what is set.
+        net::sockopt::set_socket_send_buffer_size(self.at(from)?, 6 * STEP + STEP / 2)?;
+        net::sockopt::set_socket_recv_buffer_size(self.at(to)?, 2 * STEP)?;
         let settle = || std::thread::sleep(Duration::from_millis(100));
-        let is_writable = || -> Result<bool> {
-            settle();
-            let mut asked = [PollFd::new(self.at(from)?, PollFlags::OUT)];
-            Ok(poll(&mut asked, Some(&Timespec::default()))? == 1)
-        };
-        let mut unread = 0;
-        while let (written @ 1.., _) = self.fill(from)? {
-            unread += written;
+        let mut written = 0;
+        while let (count @ 1.., _) = self.fill(from)? {
+            written += count;
             settle();
         }
-        let sixth = net::sockopt::socket_send_buffer_size(self.at(from)?)? / 6;
-        self.drain(to, sixth)?;
-        let early = is_writable()?;
-        let sent = net::send(self.at(from)?, &[0], SendFlags::NOSIGNAL)?;
-        self.drain(to, 2 * sixth)?;
-        let late = is_writable()?;
-        self.drain(to, unread + sent - 3 * sixth)?;
-        Ok(format!("a sixth free: {early}, and takes {sent}; half free: {late}"))
+        let (mut steps, mut taken_early) = (0, 0);
+        let mut asked = [PollFd::new(self.at(from)?, PollFlags::OUT)];
+        while poll(&mut asked, Some(&Timespec::default()))? == 0 {
+            taken_early += net::send(self.at(from)?, &[0], SendFlags::NOSIGNAL).unwrap_or(0);
+            self.drain(to, STEP)?;
+            steps += 1;
+            settle();
+        }
+        self.drain(to, written + taken_early - steps * STEP)?;
+        let (takes_early, is_a_third) = (taken_early > 0, (3..=9).contains(&steps));
+        Ok(format!("takes bytes before it is writable: {takes_early}, at a third: {is_a_third}"))
     }
 
     fn try_make(&mut self, call: Call) -> Result<String> {
@@ -230,7 +232,7 @@ fn the_contract_holds_on_both_kernels() {
         (
             "room to write",
             &[Refill(1, 2)],
-            "a sixth free: false, and takes 1; half free: true".into(),
+            "takes bytes before it is writable: true, at a third: true".into(),
         ),
         ("a non-blocking connect", &[Tcp(3), Connect(3, 0)], error(EINPROGRESS)),
         ("connected twice", &[Connect(1, 0), Connect(1, 0)], error(EISCONN)),
