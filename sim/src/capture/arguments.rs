@@ -25,6 +25,12 @@ impl Arguments {
         Self(all)
     }
 
+    /// Those that follow the one at `index`.
+    #[cfg(kernel)]
+    pub(super) fn after(self, index: usize) -> Self {
+        Self(std::array::from_fn(|place| self.0.get(index + 1 + place).copied().unwrap_or(0)))
+    }
+
     /// The upper half of a C `int`'s register may hold anything.
     pub(super) fn int(self, index: usize) -> i32 {
         self.0[index] as i32
@@ -83,6 +89,14 @@ impl Arguments {
         // SAFETY: the caller's.
         let parts = unsafe { self.items::<iovec>(index, self.int(index + 1).max(0) as usize) };
         parts.iter().map(|part| Self::of([part.iov_base as usize, part.iov_len]))
+    }
+
+    /// A pointer to `iovec`s, followed by their number. Gives each bit that is set in any's address
+    /// or length, which shows how they are aligned.
+    #[cfg(kernel)]
+    pub(super) unsafe fn layout(self, index: usize) -> usize {
+        // SAFETY: the caller's.
+        unsafe { self.parts(index) }.fold(0, |bits, part| bits | part.0[0] | part.0[1])
     }
 
     /// A pointer to `iovec`s, followed by their number. Gives a copy of all their bytes.

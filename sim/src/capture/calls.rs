@@ -149,23 +149,16 @@ fn is_terminal_request(given: Arguments) -> bool {
     !matches!(given.int(1) as u32 as libc::Ioctl, libc::FIOCLEX | libc::FIONCLEX)
 }
 
-/// `None` unless the call names a file or a path on a simulated disk.
+/// `None` unless the call has to do with files. Those are simulated only where every call traps.
 ///
 /// # Safety
 /// Invariant 1.
 #[cfg_attr(not(kernel), expect(unused_variables, reason = "only trapped calls use a disk"))]
 unsafe fn on_disk(world: &Arc<World>, call: Sysno, given: Arguments) -> Option<Answer> {
     #[cfg(kernel)]
-    if world.has_disks() {
-        let number = call.id().into();
+    if world.simulates_files() {
         // SAFETY: invariant 1.
-        return unsafe {
-            let on_open_file = || {
-                crate::os::table::descriptor_arguments(call).first()?;
-                super::file_calls::answer(world, world.disk_handle(given.int(0))?, number, given)
-            };
-            on_open_file().or_else(|| super::path_calls::answer(world, number, given))
-        };
+        return unsafe { super::file_calls::answer(world, call, given) };
     }
     None
 }

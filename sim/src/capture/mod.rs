@@ -27,7 +27,11 @@ mod hooks;
 #[cfg(kernel)]
 mod malloc;
 #[cfg(kernel)]
+mod mapped_files;
+#[cfg(kernel)]
 pub(crate) mod mappings;
+#[cfg(kernel)]
+mod node_calls;
 #[cfg(kernel)]
 mod path_calls;
 #[cfg(captures)]

@@ -1,225 +1,414 @@
-//! The arguments of calls that name a path, if that is on a simulated disk.
+//! The arguments of calls that name a path. The tree resolves it, and then either answers, or hands
+//! it back for Linux.
 
 #![expect(unsafe_code, reason = "follows the pointers that a system call was given")]
 
 use super::arguments::Arguments;
+use super::file_calls::start_of;
+use super::node_calls::{NodeCall, path_at};
 use super::real_calls;
-use crate::os::disk::Spot;
-use crate::os::{Answer, World, real, table};
-use libc::{AT_FDCWD, EXDEV, c_long};
+use crate::os::disk::Effect;
+use crate::os::disk::tree::{Caller, FileSystem, Found, Lookup, Region, Start};
+use crate::os::{Answer, World};
+use libc::{AT_FDCWD, EINVAL, O_CREAT, O_TRUNC, S_IFMT};
+use std::ffi::{CString, OsStr};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::sync::Arc;
-use std::time::Duration;
+use syscalls::Sysno;
 
-const BLOCK: u64 = 4_096;
-
-/// The newer call that does the same, given a directory to start from.
-fn with_directories(number: c_long, given: Arguments) -> (c_long, Arguments) {
-    const CREATE: i32 = libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC;
-    let ([a, b, c, ..], here) = (given.0, AT_FDCWD as usize);
-    let (number, given) = match number {
-        libc::SYS_open => (libc::SYS_openat, [here, a, b, c]),
-        libc::SYS_creat => (libc::SYS_openat, [here, a, CREATE as usize, b]),
-        libc::SYS_stat | libc::SYS_lstat => (libc::SYS_newfstatat, [here, a, b, 0]),
-        libc::SYS_access => (libc::SYS_faccessat, [here, a, b, 0]),
-        libc::SYS_readlink => (libc::SYS_readlinkat, [here, a, b, c]),
-        libc::SYS_mkdir => (libc::SYS_mkdirat, [here, a, b, 0]),
-        libc::SYS_unlink => (libc::SYS_unlinkat, [here, a, 0, 0]),
-        libc::SYS_rmdir => (libc::SYS_unlinkat, [here, a, libc::AT_REMOVEDIR as usize, 0]),
-        libc::SYS_chmod => (libc::SYS_fchmodat, [here, a, b, 0]),
-        libc::SYS_chown | libc::SYS_lchown => (libc::SYS_fchownat, [here, a, b, c]),
-        libc::SYS_rename => (libc::SYS_renameat2, [here, a, here, b]),
-        libc::SYS_renameat => (libc::SYS_renameat2, [a, b, c, given.0[3]]),
-        libc::SYS_link => (libc::SYS_linkat, [here, a, here, b]),
-        // These have no such form, and are only brought into line.
-        libc::SYS_symlinkat => (number, [b, c, 0, 0]),
-        libc::SYS_symlink | libc::SYS_inotify_add_watch => (number, [here, b, 0, 0]),
-        libc::SYS_truncate
-        | libc::SYS_statfs
-        | libc::SYS_chdir
-        | libc::SYS_mknod
-        | libc::SYS_utime
-        | libc::SYS_utimes
-        | libc::SYS_setxattr
-        | libc::SYS_lsetxattr
-        | libc::SYS_getxattr
-        | libc::SYS_lgetxattr
-        | libc::SYS_listxattr
-        | libc::SYS_llistxattr => (number, [here, a, b, 0]),
-        _ => return (number, given),
-    };
-    (number, Arguments::of(given))
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Operation {
+    OnNode(NodeCall),
+    Open {
+        flags: i32,
+        mode: u32,
+        limits: u64,
+    },
+    ReadLink,
+    Truncate,
+    Enter,
+    Watch,
+    /// With the type in its mode.
+    Make(u32),
+    MakeLink,
+    Remove {
+        is_directory: bool,
+    },
+    Link,
+    Rename(u32),
 }
 
-/// `None` if the call names no path on a simulated disk.
+/// Where a path is among the arguments, and how its end is taken.
+#[derive(Clone, Copy)]
+struct PathArgument {
+    index: usize,
+    /// Whether the argument before it is the directory that it starts from.
+    has_directory: bool,
+    follows_link: Option<bool>,
+    may_be_empty: bool,
+}
+
+struct PathCall {
+    call: Sysno,
+    given: Arguments,
+    operation: Operation,
+    path: PathArgument,
+    new_path: Option<PathArgument>,
+}
+
+impl Operation {
+    fn effect(self) -> Effect {
+        match self {
+            Self::OnNode(call) => call.effect(),
+            Self::Enter | Self::Watch => Effect::None,
+            Self::Open { .. } | Self::ReadLink if !self.changes() => Effect::Reads,
+            Self::Make(_) | Self::MakeLink | Self::Link | Self::Rename(_) => Effect::Commits,
+            _ => Effect::Changes,
+        }
+    }
+
+    fn changes(self) -> bool {
+        match self {
+            Self::OnNode(call) => call.changes(),
+            Self::Open { flags, .. } => flags & (libc::O_ACCMODE | O_CREAT | O_TRUNC) != 0,
+            Self::ReadLink | Self::Enter | Self::Watch => false,
+            _ => true,
+        }
+    }
+}
+
+/// `None` if the call names no path.
 ///
 /// # Safety
 /// Invariant 1.
-pub(super) unsafe fn answer(
-    world: &Arc<World>,
-    number: c_long,
-    given: Arguments,
-) -> Option<Answer> {
-    let (call, with) = with_directories(number, given);
-    let name = |number| syscalls::Sysno::new(number as usize);
-    let takes_path = table::directory_arguments(name(call)?).first() == Some(&0);
-    // SAFETY: invariant 1. Each of these calls has a directory and a path where they are taken.
-    unsafe {
-        match call {
-            libc::SYS_msync => return world.sync_mapping(given.0[0], given.int(2)),
-            libc::SYS_sync => return Some(world.sync_disk(world.own_host())),
-            libc::SYS_renameat2 | libc::SYS_linkat => return with_two_paths(world, call, with),
-            _ if with.0 == given.0 && !takes_path => return None,
-            _ => {}
-        }
-        Some(locate(world, with, 0)?.and_then(|spot| {
-            if spot.is_above {
-                let answer = real_calls::pass_on(world, name(number).ok_or(libc::ENOSYS)?, given);
-                if answer != Err(libc::ENOENT) {
-                    return answer;
+pub(super) unsafe fn answer(world: &Arc<World>, call: Sysno, given: Arguments) -> Option<Answer> {
+    // SAFETY: invariant 1.
+    unsafe { Some(PathCall::read(call, given)?.and_then(|call| call.answer(world))) }
+}
+
+impl PathCall {
+    /// # Safety
+    /// Invariant 1.
+    unsafe fn read(call: Sysno, given: Arguments) -> Option<Result<Self, i32>> {
+        use {NodeCall::*, Operation::*};
+        let plain = |index, follows_link| PathArgument {
+            index,
+            has_directory: false,
+            follows_link,
+            may_be_empty: false,
+        };
+        let at = |index, follows_link| PathArgument {
+            has_directory: true,
+            ..plain(index, follows_link)
+        };
+        let (followed, unfollowed) = (plain(0, Some(true)), plain(0, Some(false)));
+        let flagged = |flags: i32| PathArgument {
+            may_be_empty: flags & libc::AT_EMPTY_PATH != 0,
+            ..at(1, Some(flags & libc::AT_SYMLINK_NOFOLLOW == 0))
+        };
+        let open = |path: PathArgument, flags: i32, mode: i32, limits| {
+            let is_exclusive = flags & O_CREAT != 0 && flags & libc::O_EXCL != 0;
+            let follows_link = (!is_exclusive).then_some(flags & libc::O_NOFOLLOW == 0);
+            (Open { flags, mode: mode as u32, limits }, PathArgument { follows_link, ..path })
+        };
+        let directory = |index| Make(libc::S_IFDIR | given.int(index) as u32 & 0o1777);
+        let mut new_path = None;
+        let (operation, path) = match call {
+            Sysno::open => open(followed, given.int(1), given.int(2), 0),
+            Sysno::creat => open(followed, O_CREAT | libc::O_WRONLY | O_TRUNC, given.int(1), 0),
+            Sysno::openat => open(at(1, None), given.int(2), given.int(3), 0),
+            // SAFETY: invariant 1.
+            Sysno::openat2 => match unsafe { how_to_open(given) } {
+                Ok([flags, mode, limits]) => open(at(1, None), flags as i32, mode as i32, limits),
+                Err(error) => return Some(Err(error)),
+            },
+            Sysno::stat => (OnNode(Stat), followed),
+            Sysno::lstat => (OnNode(Stat), unfollowed),
+            Sysno::newfstatat => (OnNode(Stat), flagged(given.int(3))),
+            Sysno::statx => (OnNode(Statx), flagged(given.int(2))),
+            Sysno::statfs => (OnNode(Statfs), followed),
+            Sysno::access => (OnNode(Access), followed),
+            Sysno::faccessat => (OnNode(Access), flagged(0)),
+            Sysno::faccessat2 => (OnNode(Access), flagged(given.int(3))),
+            Sysno::chmod => (OnNode(SetMode), followed),
+            Sysno::fchmodat => (OnNode(SetMode), flagged(0)),
+            Sysno::fchmodat2 => (OnNode(SetMode), flagged(given.int(3))),
+            Sysno::chown => (OnNode(SetOwner), followed),
+            Sysno::lchown => (OnNode(SetOwner), unfollowed),
+            Sysno::fchownat => (OnNode(SetOwner), flagged(given.int(4))),
+            Sysno::utime => (OnNode(SetTimes(None)), followed),
+            Sysno::utimes => (OnNode(SetTimes(Some(1_000))), followed),
+            Sysno::futimesat | Sysno::utimensat => {
+                let (unit, flags) =
+                    if call == Sysno::utimensat { (1, given.int(3)) } else { (1_000, 0) };
+                let of_descriptor = if given.0[1] == 0 { libc::AT_EMPTY_PATH } else { 0 };
+                (OnNode(SetTimes(Some(unit))), flagged(flags | of_descriptor))
+            }
+            Sysno::getxattr => (OnNode(GetExtended), followed),
+            Sysno::lgetxattr => (OnNode(GetExtended), unfollowed),
+            Sysno::listxattr => (OnNode(ListExtended), followed),
+            Sysno::llistxattr => (OnNode(ListExtended), unfollowed),
+            Sysno::setxattr => (OnNode(SetExtended), followed),
+            Sysno::lsetxattr => (OnNode(SetExtended), unfollowed),
+            Sysno::removexattr => (OnNode(RemoveExtended), followed),
+            Sysno::lremovexattr => (OnNode(RemoveExtended), unfollowed),
+            Sysno::readlink => (ReadLink, unfollowed),
+            Sysno::readlinkat => {
+                (ReadLink, flagged(libc::AT_EMPTY_PATH | libc::AT_SYMLINK_NOFOLLOW))
+            }
+            Sysno::truncate => (Truncate, followed),
+            Sysno::chdir => (Enter, followed),
+            Sysno::inotify_add_watch => (Watch, plain(1, Some(true))),
+            Sysno::mkdir => (directory(1), plain(0, None)),
+            Sysno::mkdirat => (directory(2), at(1, None)),
+            Sysno::mknod | Sysno::mknodat => {
+                let path = if call == Sysno::mknod { plain(0, None) } else { at(1, None) };
+                let mode = given.int(path.index + 1) as u32 & 0xffff;
+                match mode & S_IFMT {
+                    0 => (Make(mode | libc::S_IFREG), path),
+                    libc::S_IFREG | libc::S_IFIFO | libc::S_IFSOCK => (Make(mode), path),
+                    libc::S_IFCHR | libc::S_IFBLK | libc::S_IFDIR => return Some(Err(libc::EPERM)),
+                    _ => return Some(Err(EINVAL)),
                 }
             }
-            with_one_path(world, call, &spot, with)
-        }))
-    }
-}
-
-/// # Safety
-/// Invariant 1, for a call with a directory at `index`, and then a path.
-unsafe fn locate(world: &World, given: Arguments, index: usize) -> Option<Result<Spot, i32>> {
-    // SAFETY: invariant 1.
-    let (directory, path) = (given.int(index), unsafe { given.text(index + 1) });
-    if directory == AT_FDCWD || path.starts_with(b"/") {
-        return world.locate(path).map(Ok);
-    }
-    let handle = world.disk_handle(directory)?;
-    Some(world.locate_from(handle, path))
-}
-
-/// # Safety
-/// Invariant 1, for `renameat2` or `linkat`.
-unsafe fn with_two_paths(world: &World, number: c_long, given: Arguments) -> Option<Answer> {
-    let is_real = |spot: &Result<Spot, i32>| spot.as_ref().is_ok_and(|spot| spot.is_above);
-    // SAFETY: invariant 1.
-    let spots =
-        [0, 2].map(|index| unsafe { locate(world, given, index) }.filter(|it| !is_real(it)));
-    Some(match spots {
-        [None, None] => return None,
-        [Some(Err(error)), _] | [_, Some(Err(error))] => Err(error),
-        [Some(Ok(from)), Some(Ok(to))] if from.host == to.host => match number {
-            libc::SYS_linkat => world.link_path(&from, &to),
-            _ => world.rename_path(&from, &to, given.int(4) as u32),
-        },
-        _ => Err(EXDEV),
-    })
-}
-
-/// # Safety
-/// Invariant 1, for a call whose path is its second argument.
-unsafe fn with_one_path(world: &World, number: c_long, spot: &Spot, given: Arguments) -> Answer {
-    let third = given.int(2);
-    // SAFETY: invariant 1. Each arm takes the arguments as its call's manual page describes them.
-    unsafe {
-        match number {
-            libc::SYS_openat => {
-                Ok(world
-                    .name_disk_handle(world.open_file(spot, third, given.int(3) as u32)?, third))
+            Sysno::symlink => (MakeLink, plain(1, None)),
+            Sysno::symlinkat => (MakeLink, at(2, None)),
+            Sysno::unlink => (Remove { is_directory: false }, plain(0, None)),
+            Sysno::rmdir => (Remove { is_directory: true }, plain(0, None)),
+            Sysno::unlinkat => {
+                (Remove { is_directory: given.int(2) & libc::AT_REMOVEDIR != 0 }, at(1, None))
             }
-            libc::SYS_newfstatat => stat(world, spot, given, 2),
-            libc::SYS_statx => statx(world, spot, given),
-            libc::SYS_statfs => statfs(world, spot, Arguments::of([0, given.0[2]])),
-            libc::SYS_faccessat | libc::SYS_faccessat2 => world.status(spot).map(|_| 0),
-            libc::SYS_readlinkat => world.status(spot).and(Err(libc::EINVAL)),
-            libc::SYS_mkdirat => world.make_directory(spot, third as u32),
-            libc::SYS_unlinkat => world.remove_path(spot, third & libc::AT_REMOVEDIR != 0),
-            libc::SYS_fchmodat => world.set_attributes(spot, Some(third as u32), None),
-            libc::SYS_fchownat => world.status(spot).and(change_owner(world, given, 2)),
-            libc::SYS_truncate => {
-                let id = world.open_file(spot, libc::O_WRONLY, 0)?;
-                let answer = world.resize_file(id, given.0[2] as i64);
-                world.close_on_disk(id, true);
-                answer
+            Sysno::link | Sysno::rename => {
+                new_path = Some(plain(1, None));
+                if call == Sysno::link { (Link, unfollowed) } else { (Rename(0), plain(0, None)) }
             }
-            libc::SYS_utimensat => {
-                let modified = match given.get::<[libc::timespec; 2]>(2).map(|times| times[1]) {
-                    Some(time) if time.tv_nsec == libc::UTIME_OMIT => None,
-                    Some(time) if time.tv_nsec != libc::UTIME_NOW => {
-                        Some(Duration::new(time.tv_sec.max(0) as u64, time.tv_nsec as u32))
+            Sysno::linkat => {
+                new_path = Some(at(3, None));
+                let follows_link = Some(given.int(4) & libc::AT_SYMLINK_FOLLOW != 0);
+                (Link, PathArgument { follows_link, ..flagged(given.int(4)) })
+            }
+            Sysno::renameat | Sysno::renameat2 => {
+                new_path = Some(at(3, None));
+                match if call == Sysno::renameat { 0 } else { given.int(4) as u32 } {
+                    flags @ (0 | libc::RENAME_NOREPLACE | libc::RENAME_EXCHANGE) => {
+                        (Rename(flags), at(1, None))
                     }
-                    _ => Some(world.date()),
-                };
-                world.set_attributes(spot, None, modified)
+                    _ => return Some(Err(EINVAL)),
+                }
             }
-            _ => {
-                let what =
-                    format!("`{}` on a simulated disk", syscalls::Sysno::from(number as i32));
-                world.unmodelled(&what, libc::EOPNOTSUPP)
+            _ => return None,
+        };
+        Some(Ok(Self { call, given, operation, path, new_path }))
+    }
+
+    /// # Safety
+    /// Invariant 1.
+    unsafe fn resolve(&self, world: &World, path: PathArgument) -> Result<Found, (i32, Region)> {
+        let early = |error| (error, Region::Kernel);
+        // SAFETY: invariant 1.
+        let text = unsafe { path_at(self.given, path.index) };
+        let text = if path.may_be_empty { text.unwrap_or_default() } else { text.map_err(early)? };
+        let limits = if let Operation::Open { limits, .. } = self.operation { limits } else { 0 };
+        let start = match path.has_directory.then(|| self.given.int(path.index - 1)) {
+            None | Some(AT_FDCWD) => Start::CurrentFolder,
+            Some(_) if text.starts_with(b"/") && limits == 0 => Start::CurrentFolder,
+            Some(descriptor) => start_of(world, descriptor).map_err(early)?,
+        };
+        let descriptor = &|number| start_of(world, number);
+        let lookup =
+            Lookup { start, path: text, follows_link: path.follows_link, limits, descriptor };
+        world.with_files(|files, caller| files.resolve(caller, &lookup))
+    }
+
+    /// # Safety
+    /// Invariant 1.
+    unsafe fn answer(&self, world: &Arc<World>) -> Answer {
+        // SAFETY: invariant 1.
+        let resolve = || unsafe {
+            let found = self.resolve(world, self.path)?;
+            if self.operation == Operation::Link && found.node.is_none() {
+                return Err((libc::ENOENT, found.region));
             }
+            Ok((found, self.new_path.map(|path| self.resolve(world, path)).transpose()?))
+        };
+        let (mut paths, effect) = (resolve(), self.operation.effect());
+        let region = paths.as_ref().map_or_else(|it: &(i32, Region)| it.1, |it| it.0.region);
+        if world.before_file_call(effect, region) {
+            paths = resolve();
+        }
+        // SAFETY: invariant 1.
+        let answer = paths
+            .map_err(|it| it.0)
+            .and_then(|(found, new)| unsafe { self.route(world, found, new) });
+        world.after_file_call(effect, region, answer.err());
+        answer
+    }
+
+    /// # Safety
+    /// Invariant 1.
+    unsafe fn route(&self, world: &Arc<World>, found: Found, new: Option<Found>) -> Answer {
+        let is_real = match self.operation {
+            Operation::Enter => false,
+            Operation::ReadLink if found.leads_to.is_some() => false,
+            Operation::Make(mode)
+                if mode & S_IFMT == libc::S_IFDIR && found.region.is_simulated() =>
+            {
+                world.with_files(|files, _| files.is_missing_real_folder(&found))
+            }
+            _ => !found.region.is_simulated(),
+        };
+        let is_new_real = new.as_ref().map_or(is_real, |new| !new.region.is_simulated());
+        if is_real != is_new_real
+            || new.as_ref().is_some_and(|it| is_real && it.region != found.region)
+        {
+            return Err(libc::EXDEV);
+        }
+        // SAFETY: invariant 1.
+        unsafe {
+            if is_real {
+                return self.pass_on(world, &found, new.as_ref());
+            }
+            match self.operation {
+                Operation::Open { flags, mode, .. } => {
+                    let handle =
+                        world.with_files(|it, caller| it.open(caller, &found, flags, mode))?;
+                    Ok(world.name_disk_handle(handle, flags))
+                }
+                Operation::Enter => {
+                    let folder = world.with_files(|it, _| it.enterable(it.existing(&found)?))?;
+                    world.change_path_settings(|settings| settings.folder = Some(folder));
+                    Ok(0)
+                }
+                Operation::Watch => {
+                    world.unmodelled("`inotify` outside `real_files`", libc::EOPNOTSUPP)
+                }
+                _ => world.with_files(|files, caller| self.on_tree(files, caller, found, new)),
+            }
+        }
+    }
+
+    /// # Safety
+    /// Invariant 1.
+    unsafe fn on_tree(
+        &self,
+        files: &mut FileSystem,
+        caller: &Caller,
+        found: Found,
+        new: Option<Found>,
+    ) -> Answer {
+        let rest = self.given.after(self.path.index);
+        // SAFETY: invariant 1. Each arm takes the arguments as its call's manual page describes them.
+        let done = unsafe {
+            match (self.operation, new) {
+                (Operation::OnNode(call), _) => {
+                    return call.answer(files, caller, files.existing(&found)?, rest);
+                }
+                (Operation::ReadLink, _) => {
+                    let target = match found.leads_to {
+                        Some(id) => files.name_in_proc(id),
+                        None => files.link_target(files.existing(&found)?)?.into(),
+                    };
+                    let (target, room) =
+                        (target.as_os_str().as_bytes(), rest.room(0, rest.int(1).max(0) as usize));
+                    let count =
+                        Some(target.len().min(room.len())).filter(|it| *it > 0).ok_or(EINVAL)?;
+                    room[..count].copy_from_slice(&target[..count]);
+                    return Ok(count);
+                }
+                (Operation::Truncate, _) => {
+                    files.truncate(caller, files.existing(&found)?, rest.0[0] as i64)
+                }
+                (Operation::Make(mode), _) => files.create(caller, &found, mode).map(drop),
+                (Operation::MakeLink, _) => files.make_link(
+                    caller,
+                    &found,
+                    OsStr::from_bytes(path_at(self.given, 0)?).as_ref(),
+                ),
+                (Operation::Remove { is_directory }, _) => {
+                    files.remove(caller, &found, is_directory)
+                }
+                (Operation::Link, Some(new)) => files.link(caller, &found, &new),
+                (Operation::Rename(flags), Some(new)) => files.rename(caller, &[found, new], flags),
+                _ => Err(libc::ENOSYS),
+            }
+        };
+        done.and(Ok(0))
+    }
+
+    /// Makes the call of Linux, with the paths as we have resolved them.
+    ///
+    /// # Safety
+    /// Invariant 1.
+    unsafe fn pass_on(&self, world: &World, found: &Found, new: Option<&Found>) -> Answer {
+        let mut operation = self.operation;
+        if found.region == Region::Kernel && operation.changes() {
+            match &mut operation {
+                // The test's output may have been sent to a file, which must only grow.
+                Operation::Open { flags, .. }
+                    if world.with_files(|it, _| it.is_safe_to_write(found)) =>
+                {
+                    let is_output = found
+                        .node
+                        .is_some_and(|id| world.with_files(|it, _| it.kind(id)) == libc::S_IFREG);
+                    *flags = *flags & !O_TRUNC | if is_output { libc::O_APPEND } else { 0 };
+                }
+                Operation::Make(_) if found.node.is_some() => return Err(libc::EEXIST),
+                _ => return refuse(world, self.call),
+            }
+        }
+        let real_path = |found| {
+            CString::new(world.with_files(|it, _| it.real_path(found)).into_os_string().into_vec())
+        };
+        let (path, new) =
+            (real_path(found).or(Err(EINVAL))?, new.map(real_path).transpose().or(Err(EINVAL))?);
+        let (mut call, mut given) = (self.call, self.given);
+        // SAFETY: invariant 1. The new paths live until the call has returned.
+        unsafe {
+            // A descriptor of Linux's own may name what has no path.
+            if !given.text(self.path.index).is_empty() || given.int(0) == AT_FDCWD {
+                given.0[self.path.index] = path.as_ptr() as usize;
+            }
+            if let Some((argument, path)) = self.new_path.zip(new.as_ref()) {
+                given.0[argument.index] = path.as_ptr() as usize;
+            }
+            if let Operation::Open { flags, mode, .. } = operation {
+                let arguments =
+                    [AT_FDCWD as usize, path.as_ptr() as usize, flags as usize, mode as usize];
+                (call, given) = (Sysno::openat, Arguments::of(arguments));
+            }
+            real_calls::pass_on(world, call, given)
         }
     }
 }
 
-/// Every file is this process's own.
-fn owner() -> [u32; 2] {
-    // SAFETY: they take no arguments.
-    [libc::SYS_geteuid, libc::SYS_getegid].map(|it| unsafe { real::call(it, []) }.unwrap_or(0) as _)
+/// For a call that would change what is neither in the copy nor named by the test.
+pub(super) fn refuse(world: &World, call: Sysno) -> Answer {
+    world.unmodelled(
+        &format!("`{call}` on a device, the test's output, /proc or /sys"),
+        libc::EACCES,
+    )
 }
 
-/// For a call with a user at `index`, and then a group.
-pub(super) fn change_owner(world: &World, given: Arguments, index: usize) -> Answer {
-    let mut wanted = [index, index + 1].map(|it| given.int(it)).into_iter().zip(owner());
-    if wanted.all(|(wanted, own)| wanted == -1 || wanted as u32 == own) {
-        return Ok(0);
+/// The flags, the mode and the limits on the path.
+///
+/// # Safety
+/// Invariant 1, for `openat2`.
+unsafe fn how_to_open(given: Arguments) -> Result<[u64; 3], i32> {
+    const ROOTED: u64 = libc::RESOLVE_BENEATH | libc::RESOLVE_IN_ROOT;
+    const KNOWN_LIMITS: u64 = 2 * libc::RESOLVE_CACHED - 1;
+    // SAFETY: invariant 1.
+    let (how, newer) = unsafe { given.bytes(2) }.split_first_chunk::<24>().ok_or(EINVAL)?;
+    let [flags, mode, limits] = [0, 1, 2].map(|index| u64::from_ne_bytes(how.as_chunks().0[index]));
+    let creates = flags as i32 & (O_CREAT | libc::O_TMPFILE & !libc::O_DIRECTORY) != 0;
+    if newer.iter().any(|byte| *byte != 0) {
+        Err(libc::E2BIG)
+    } else if flags >> 32 != 0
+        || mode > if creates { 0o7777 } else { 0 }
+        || limits & !KNOWN_LIMITS != 0
+        || limits & ROOTED == ROOTED
+    {
+        Err(EINVAL)
+    } else {
+        Ok([flags, mode, limits])
     }
-    world.unmodelled("giving away a file of a simulated disk", libc::EPERM)
-}
-
-/// # Safety
-/// Invariant 1, for a call with room for a `stat` at `index`.
-pub(super) unsafe fn stat(world: &World, spot: &Spot, given: Arguments, index: usize) -> Answer {
-    let status = world.status(spot)?;
-    // SAFETY: it is all integers.
-    let mut it: libc::stat = unsafe { std::mem::zeroed() };
-    (it.st_dev, it.st_ino, it.st_mode) = (status.device, status.node, status.mode);
-    (it.st_nlink, it.st_size) = (status.links.into(), status.length as _);
-    (it.st_blksize, it.st_blocks) = (BLOCK as _, status.sectors as _);
-    [it.st_uid, it.st_gid] = owner();
-    let time = real::timespec(status.modified);
-    [it.st_atime, it.st_mtime, it.st_ctime] = [time.tv_sec; 3];
-    [it.st_atime_nsec, it.st_mtime_nsec, it.st_ctime_nsec] = [time.tv_nsec; 3];
-    // SAFETY: invariant 1.
-    unsafe { given.put(index, it) }
-}
-
-/// # Safety
-/// Invariant 1, for `statx`.
-unsafe fn statx(world: &World, spot: &Spot, given: Arguments) -> Answer {
-    let status = world.status(spot)?;
-    // SAFETY: it is all integers.
-    let mut it: libc::statx = unsafe { std::mem::zeroed() };
-    (it.stx_dev_major, it.stx_dev_minor) = (libc::major(status.device), libc::minor(status.device));
-    (it.stx_mask, it.stx_ino, it.stx_mode) =
-        (libc::STATX_BASIC_STATS | libc::STATX_BTIME, status.node, status.mode as _);
-    (it.stx_nlink, it.stx_size) = (status.links, status.length);
-    (it.stx_blksize, it.stx_blocks) = (BLOCK as _, status.sectors);
-    [it.stx_uid, it.stx_gid] = owner();
-    it.stx_mtime.tv_sec = status.modified.as_secs() as _;
-    it.stx_mtime.tv_nsec = status.modified.subsec_nanos();
-    it.stx_btime.tv_sec = status.created.as_secs() as _;
-    it.stx_btime.tv_nsec = status.created.subsec_nanos();
-    (it.stx_atime, it.stx_ctime) = (it.stx_mtime, it.stx_mtime);
-    // SAFETY: invariant 1.
-    unsafe { given.put(4, it) }
-}
-
-/// # Safety
-/// Invariant 1, for a call with room for a `statfs` as its second argument.
-pub(super) unsafe fn statfs(world: &World, spot: &Spot, given: Arguments) -> Answer {
-    let (capacity, free) = world.room_on_disk(spot)?;
-    // SAFETY: it is all integers.
-    let mut it: libc::statfs = unsafe { std::mem::zeroed() };
-    (it.f_type, it.f_namelen) = (libc::EXT4_SUPER_MAGIC, 255);
-    [it.f_bsize, it.f_frsize] = [BLOCK as _; 2];
-    [it.f_blocks, it.f_bfree, it.f_bavail] = [capacity, free, free].map(|bytes| bytes / BLOCK);
-    // SAFETY: invariant 1.
-    unsafe { given.put(1, it) }
 }

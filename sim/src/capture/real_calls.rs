@@ -3,7 +3,7 @@
 #![expect(unsafe_code, reason = "passes system calls on")]
 
 use super::arguments::Arguments;
-use crate::os::descriptors::{Real, Role, is_system_path};
+use crate::os::descriptors::{Real, Role};
 use crate::os::{Answer, World, real, table};
 use crate::schedule::Points;
 use crate::threads::captures;
@@ -78,35 +78,7 @@ pub(super) unsafe fn pass_on(world: &World, name: Sysno, given: Arguments) -> An
             || name == Sysno::fcntl
                 && matches!(given.int(1), libc::F_DUPFD | libc::F_DUPFD_CLOEXEC);
         match (name, file) {
-            #[cfg(target_arch = "x86_64")]
-            (Sysno::open, _) => open(world, given.text(0), given.int(1), make),
-            (Sysno::openat, _) => open(world, given.text(1), given.int(2), make),
-            #[cfg(target_arch = "x86_64")]
-            (Sysno::stat | Sysno::lstat | Sysno::access, _) => on_path(world, given.text(0), make),
-            #[cfg(target_arch = "x86_64")]
-            (Sysno::newfstatat | Sysno::statx | Sysno::faccessat | Sysno::faccessat2, _) => {
-                match given.text(1) {
-                    b"" if !world.is_own_real_file(call.given.int(0)) => make(),
-                    path => on_path(world, path, make),
-                }
-            }
-            #[cfg(target_arch = "x86_64")]
-            (
-                Sysno::mkdir
-                | Sysno::rmdir
-                | Sysno::unlink
-                | Sysno::rename
-                | Sysno::link
-                | Sysno::symlink
-                | Sysno::truncate
-                | Sysno::mkdirat
-                | Sysno::unlinkat
-                | Sysno::renameat
-                | Sysno::renameat2
-                | Sysno::linkat
-                | Sysno::symlinkat,
-                _,
-            ) => world.on_real_file(true, make),
+            (Sysno::openat, _) => open(world, given.text(1), make),
             (Sysno::socket | Sysno::pidfd_open, _) => make().map(adopt(Role::Stream)),
             #[cfg(target_arch = "x86_64")]
             (Sysno::pipe, _) => adopt_pair(0),
@@ -116,26 +88,13 @@ pub(super) unsafe fn pass_on(world: &World, name: Sysno, given: Arguments) -> An
             (Sysno::signalfd4, Some(_)) => make().and(Ok(descriptor as usize)),
             (Sysno::wait4, _) if given.int(2) & libc::WNOHANG != 0 => world.poll_child(make),
             (Sysno::kill | Sysno::tkill | Sysno::tgkill, _) => signal(world, call),
-            (_, Some(Real { number, role })) if copies => {
-                let copy = make()?;
-                if world.is_own_real_file(number) {
-                    world.adopt_real_file(copy as i32);
-                }
-                Ok(world.adopt_real(copy as i32, role))
-            }
+            (_, Some(Real { role, .. })) if copies => make().map(adopt(role)),
             (Sysno::read, Some(Real { role: Role::Random, .. })) => {
                 world.fill_random(given.buffer(1));
                 Ok(given.0[2])
             }
             (_, Some(Real { role: Role::Stream, .. })) => on_stream(world, descriptor, call),
             _ if table::opens(name) => make().map(adopt(Role::Plain)),
-            (_, Some(Real { number, .. })) if world.is_own_real_file(number) => {
-                on_file(world, call)
-            }
-            // A file that was opened before the run.
-            (Sysno::fsync | Sysno::fdatasync, _) => {
-                make().inspect(|_| world.note_blocking_call("`fsync`"))
-            }
             _ => make(),
         }
     }
@@ -174,66 +133,15 @@ unsafe fn on_stream(world: &World, descriptor: i32, call: Call) -> Answer {
     }
 }
 
-fn open(world: &World, path: &[u8], flags: i32, call: impl FnOnce() -> Answer) -> Answer {
-    let is_change = flags & (libc::O_ACCMODE | libc::O_CREAT) != libc::O_RDONLY;
-    let (real, role) = match path {
-        _ if world.plan.points < Points::Calls => (call()?, Role::Plain),
+fn open(world: &World, path: &[u8], call: impl FnOnce() -> Answer) -> Answer {
+    let role = match path {
+        _ if world.plan.points < Points::Calls => Role::Plain,
         // std and num_cpus would count the cores of this machine's container.
         b"/proc/self/cgroup" => return Err(libc::ENOENT),
-        b"/dev/urandom" | b"/dev/random" => (call()?, Role::Random),
-        _ if is_system_path(path) => (call()?, Role::Plain),
-        _ => {
-            let open = || call().inspect(|it| world.adopt_real_file(*it as i32));
-            (world.on_real_file(is_change, open)?, Role::Plain)
-        }
+        b"/dev/urandom" | b"/dev/random" => Role::Random,
+        _ => Role::Plain,
     };
-    Ok(world.adopt_real(real as i32, role))
-}
-
-fn on_path(world: &World, path: &[u8], call: impl FnOnce() -> Answer) -> Answer {
-    if is_system_path(path) { call() } else { world.on_real_file(false, call) }
-}
-
-/// # Safety
-/// Invariant 1, for a call whose first argument may be a file that the run has opened.
-unsafe fn on_file(world: &World, Call { name, given }: Call) -> Answer {
-    let number = name.id().into();
-    let (descriptor, command) = (given.int(0), given.int(1));
-    // SAFETY: invariant 1. Only a command that waits is changed, to its twin that does not.
-    let call_with =
-        |command: i32| unsafe { real::call(number, [given.0[0], command as usize, given.0[2]]) };
-    // SAFETY: invariant 1.
-    let call = || unsafe { real::call(number, given.0) };
-    let lock = |at_once: i32| {
-        let attempt = |may_wait| call_with(if may_wait { command } else { at_once });
-        world.on_real_file(true, || world.lock_real_file(descriptor, command != at_once, attempt))
-    };
-    match (name, command) {
-        (Sysno::write | Sysno::writev | Sysno::pwrite64 | Sysno::pwritev | Sysno::pwritev2, _) => {
-            world.note_blocking_call("a write to a file");
-            world.on_real_file(true, call)
-        }
-        (Sysno::fsync | Sysno::fdatasync, _) => {
-            world.note_blocking_call("`fsync`");
-            world.on_real_file(true, call)
-        }
-        (Sysno::flock, _) => lock(command | libc::LOCK_NB),
-        (Sysno::fcntl, libc::F_OFD_SETLK | libc::F_OFD_SETLKW) => lock(libc::F_OFD_SETLK),
-        (Sysno::ftruncate | Sysno::fallocate, _)
-        | (Sysno::fcntl, libc::F_SETLK | libc::F_SETLKW) => world.on_real_file(true, call),
-        (
-            Sysno::read
-            | Sysno::readv
-            | Sysno::pread64
-            | Sysno::preadv
-            | Sysno::preadv2
-            | Sysno::getdents64,
-            _,
-        )
-        | (Sysno::fstat | Sysno::lseek, _)
-        | (Sysno::fcntl, libc::F_GETLK | libc::F_OFD_GETLK) => world.on_real_file(false, call),
-        _ => call(),
-    }
+    Ok(world.adopt_real(call()? as i32, role))
 }
 
 /// # Safety

@@ -18,6 +18,10 @@ const PORTION: usize = 16 * 4_096;
 pub(super) unsafe fn answer(world: &Arc<World>, call: Sysno, given: Arguments) -> Answer {
     let (from, to) = if call == Sysno::sendfile { (1, 0) } else { (0, 2) };
     let (source, target) = (given.int(from), given.int(to));
+    #[cfg(kernel)]
+    if world.simulates_files() {
+        [source, target].into_iter().for_each(|it| _ = super::file_calls::opened(world, it));
+    }
     let is_real = |descriptor| Ok::<_, i32>(world.real_descriptor(descriptor)?.is_some());
     // SAFETY: invariant 1.
     unsafe {

@@ -9,9 +9,9 @@
 
 use super::arguments::Arguments;
 use super::symbols::errno;
-use super::{calls, children, file_calls, heap, mappings};
+use super::{calls, children, heap, mapped_files};
 use crate::os::signals::{self, Action};
-use crate::os::{Answer, World, real, table};
+use crate::os::{Answer, real, table};
 use crate::threads::{Engine, ThreadMemory, captures};
 use libc::{c_int, c_long, siginfo_t, ucontext_t};
 use std::cell::Cell;
@@ -113,15 +113,12 @@ unsafe fn answer(number: c_long, given: Arguments, return_address: usize) -> Ans
     // SAFETY: invariant 1.
     unsafe {
         match number {
-            libc::SYS_mmap if given.int(3) & libc::MAP_ANONYMOUS == 0 && captures::are_on() => {
-                calls::inside(|world| map_file(world, given)).unwrap_or(Err(libc::EBADF))
-            }
             libc::SYS_mmap
             | libc::SYS_munmap
             | libc::SYS_mremap
             | libc::SYS_mprotect
             | libc::SYS_madvise
-            | libc::SYS_brk => mappings::call(number, given),
+            | libc::SYS_brk => mapped_files::call(number, given),
             libc::SYS_rt_sigprocmask => change_mask(given),
             libc::SYS_rt_sigaction => change_action(given),
             // libc falls back on `clone`.
@@ -133,21 +130,6 @@ unsafe fn answer(number: c_long, given: Arguments, return_address: usize) -> Ans
             _ if captures::are_on() => calls::answer(number, given.0),
             _ => real::call(number, given.0),
         }
-    }
-}
-
-/// # Safety
-/// Invariant 1, for `mmap` of a file.
-unsafe fn map_file(world: &World, mut given: Arguments) -> Answer {
-    // SAFETY: invariant 1. Only the descriptor's number changes.
-    unsafe {
-        let Some(real) = world.real_descriptor(given.int(4))? else {
-            return file_calls::map(world, given);
-        };
-        given.0[4] = real as usize;
-        // It is the program's mapping, and goes among those.
-        let _captures = captures::on();
-        mappings::call(libc::SYS_mmap, given)
     }
 }
 

@@ -6,7 +6,7 @@ use crate::{Exhaustive, Failure, Outcome, Report};
 use reloop::{Builder, Reactor};
 use std::fmt;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// Where seeds run, and what their threads are made of.
@@ -92,6 +92,22 @@ impl Sim {
         match humantime::parse_rfc3339_weak(&text) {
             Ok(time) => self.config.date = Some(time),
             Err(error) => panic!("{date:?} is no date such as \"2031-05-17 23:59:30\": {error}"),
+        }
+        self
+    }
+
+    /// Lets seeds change the real folder, file or Unix socket at `path`, and all that is under it.
+    /// Anywhere else a seed changes only a copy. It can be called more than once.
+    ///
+    /// Seeds that run side by side share what is there, and no crash undoes a write to it.
+    ///
+    /// # Panics
+    /// If `path` is empty, or has `..` after a folder that does not exist.
+    #[track_caller]
+    pub fn real_files(mut self, path: impl AsRef<Path>) -> Self {
+        match without_links(path.as_ref()) {
+            Ok(path) => self.config.real_files.push(path),
+            Err(error) => panic!("`real_files` cannot be {:?}: {error}", path.as_ref()),
         }
         self
     }
@@ -276,5 +292,14 @@ fn passed(result: Result<Report, Failure>) -> Report {
             report
         }
         Err(failure) => panic!("{}", failure.with_files()),
+    }
+}
+
+/// As `canonicalize`, for a path whose last names need not exist yet.
+fn without_links(path: &Path) -> std::io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    match (path.canonicalize(), path.parent().zip(path.file_name())) {
+        (Err(_), Some((parent, name))) => Ok(without_links(parent)?.join(name)),
+        (resolved, _) => resolved,
     }
 }

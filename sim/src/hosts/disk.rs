@@ -4,7 +4,6 @@ use super::links::checked;
 use super::stage::Stage;
 use crate::os::disk::DiskChange;
 use crate::os::net::HostId;
-use crate::threads::Engine;
 use std::fmt;
 use std::panic::Location;
 use std::path::Path;
@@ -54,7 +53,7 @@ impl Disk {
 #[track_caller]
 pub(super) fn mount(stage: &Stage, directory: &Path) {
     let world = stage.only_simulated("a simulated disk");
-    if world.setting.engine != Engine::Kernel {
+    if !world.simulates_files() {
         let why = crate::capture::obstacle_to_kernel().unwrap_or("this mode does not use it");
         panic!("a simulated disk needs Reloop's kernel, and {why}");
     }
@@ -62,8 +61,9 @@ pub(super) fn mount(stage: &Stage, directory: &Path) {
         Ok(wanted) if wanted.parent().is_some() => wanted,
         _ => panic!("disks cannot be mounted at {directory:?}; give a directory such as \"/data\""),
     };
-    let mounted = world.mount_disks(wanted.clone());
-    assert!(mounted == wanted, "the disks are mounted at {mounted:?} already");
+    if let Err(why) = world.mount_disks(&wanted) {
+        panic!("{why}");
+    }
 }
 
 impl fmt::Debug for Disk {

@@ -242,8 +242,6 @@ impl Host {
         Fabric::of(world).record(action, self.0.name.clone(), site);
         world.lock().freeze(process, true, world.now());
         world.end_life_of_disk(self.0.id, loses_power);
-        #[cfg(captures)]
-        world.release_real_locks(self.0.id);
         if loses_power {
             Fabric::of(world).power_off(self.0.id);
         } else {

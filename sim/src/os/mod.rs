@@ -80,9 +80,9 @@ impl World {
         Arc::new_cyclic(|_this| Self {
             #[cfg(captures)]
             this: _this.clone(),
+            disks: crate::threads::Lock::new(disk::Disks::new(&setting.config.real_files)),
             scheduler: Scheduler::new(plan, setting),
             net: Net::default(),
-            disks: Default::default(),
             #[cfg(captures)]
             files: crate::threads::Lock::new(files),
             #[cfg(captures)]

@@ -13,6 +13,8 @@ pub(super) struct Process {
     pub(super) descriptors: Lock<Table>,
     #[cfg(kernel)]
     pub(super) handlers: Lock<super::signals::Handlers>,
+    #[cfg(kernel)]
+    pub(super) paths: Lock<super::disk::tree::PathSettings>,
 }
 
 /// What a sealed process had before its first run. Each run takes it, and the rewind puts it back.
@@ -45,7 +47,8 @@ impl World {
     pub(crate) fn leave_to_later_runs(&self) {
         let (files, descriptors) = self.take_descriptors();
         let handlers = Lock::new(std::mem::take(&mut *self.process.handlers.lock()));
-        let process = Process { descriptors: Lock::new(descriptors), handlers };
+        let process =
+            Process { descriptors: Lock::new(descriptors), handlers, ..Process::default() };
         *LEGACY.lock() = Some(Legacy { files, process });
     }
 

@@ -6,9 +6,13 @@
 
 #![expect(unsafe_code, reason = "makes system calls")]
 
+#[cfg(kernel)]
+pub(crate) mod files;
+#[cfg(kernel)]
+pub(crate) mod memory;
+
 use super::Answer;
 use libc::{c_long, epoll_event, pollfd};
-use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 #[cfg(kernel)]
@@ -174,40 +178,5 @@ impl Epoll {
 impl Drop for Epoll {
     fn drop(&mut self) {
         _ = close(self.0);
-    }
-}
-
-#[cfg(kernel)]
-pub(super) fn file_in_memory() -> Result<std::fs::File, i32> {
-    use std::os::fd::FromRawFd;
-    super::table::note_real_descriptor();
-    let arguments = [c"reloop".as_ptr() as usize, libc::MFD_CLOEXEC as usize];
-    // SAFETY: the name is valid, and nobody else has the new descriptor.
-    unsafe { Ok(std::fs::File::from_raw_fd(call(libc::SYS_memfd_create, arguments)? as i32)) }
-}
-
-pub(super) fn is_same_file(one: i32, other: i32) -> bool {
-    let identity = |descriptor| {
-        let status = std::fs::metadata(format!("/proc/self/fd/{descriptor}")).ok()?;
-        Some((status.dev(), status.ino()))
-    };
-    identity(one) == identity(other)
-}
-
-/// Whether a lock is held through `descriptor`.
-pub(super) fn holds_lock(descriptor: i32) -> bool {
-    let about = std::fs::read_to_string(format!("/proc/self/fdinfo/{descriptor}"));
-    about.is_ok_and(|about| about.lines().any(|line| line.starts_with("lock:")))
-}
-
-/// Gives up the locks that belong to the open file.
-pub(super) fn unlock(descriptor: i32) {
-    let l_type = libc::F_UNLCK as _;
-    let all = libc::flock { l_type, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
-    let arguments = [descriptor as usize, libc::F_OFD_SETLK as usize, &raw const all as usize];
-    // SAFETY: the one pointer is valid.
-    unsafe {
-        _ = call(libc::SYS_flock, [descriptor as usize, libc::LOCK_UN as usize]);
-        _ = call(libc::SYS_fcntl, arguments);
     }
 }

@@ -2,6 +2,7 @@
 
 use super::scheduler::LEAST_EVENT_BUDGET;
 use reloop_model::{Hazard, Limits};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 #[derive(Clone, Debug)]
@@ -18,6 +19,8 @@ pub(crate) struct Config {
     pub(crate) fails_on_blocking_calls: bool,
     /// What the wall clock shows when a run starts, if the test has chosen that.
     pub(crate) date: Option<SystemTime>,
+    /// The paths that are not copied on write. Each is absolute, with no link in it.
+    pub(crate) real_files: Vec<PathBuf>,
 }
 
 impl Config {
@@ -48,6 +51,7 @@ impl Default for Config {
             allowed: Vec::new(),
             fails_on_blocking_calls: false,
             date: None,
+            real_files: Vec::new(),
         }
     }
 }

@@ -98,7 +98,8 @@ fn assert_a_spinning_destructor_is_waited_for_once(mode: Mode) {
     let tally = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("spins-{mode}"));
     fs::write(&tally, "").unwrap();
     let own_tally = tally.clone();
-    let failure = simulated().mode(mode).wall_limit(ms(300)).try_run(move |_| {
+    let sim = simulated().mode(mode).wall_limit(ms(300)).real_files(&tally);
+    let failure = sim.try_run(move |_| {
         let tally = own_tally.clone();
         async {
             let _spinner = Spinner(tally);

@@ -247,15 +247,6 @@ fn a_client_waits_for_a_host_that_is_still_opening_its_files() {
 }
 
 #[test]
-fn a_symbolic_link_is_refused_by_name() {
-    let failure = sealed().try_run_fn(|| {
-        with_disks();
-        std::os::unix::fs::symlink("a", "/data/b")
-    });
-    assert_says(failure.unwrap_err(), &["`symlink` on a simulated disk is not simulated"]);
-}
-
-#[test]
 fn file_calls_are_switch_points_on_either_kind_of_file() {
     for (is_simulated, locks) in [(true, false), (false, false), (true, true), (false, true)] {
         let result = sealed().seeds(256).try_run_fn(move || {

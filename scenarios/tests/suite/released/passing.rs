@@ -3,8 +3,7 @@
 use crate::support::{assert_says, on_threads};
 use reloop::{Reactor, Result, probe};
 use reloop_sim::{Exhaustive, FailureKind, Mode, Sim};
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -75,36 +74,6 @@ fn an_exhaustive_search_with_too_many_file_calls_is_made_without_them() {
     let sim = sim().exhaustive(Exhaustive::preemptions(2).budget(300));
     let report = sim.try_run(|reactor| on_two_workers(reactor, || write(40))).unwrap();
     assert_says(report.warnings().join("\n"), &["budget of 300 schedules", BEGAN_AGAIN]);
-}
-
-#[test]
-fn a_log_may_grow_from_run_to_run() {
-    let directory = tempfile::tempdir().unwrap();
-    let path = directory.path().join("log");
-    let scenario = move |reactor: Reactor| {
-        let path = path.clone();
-        async move {
-            let append_and_read = move |_| {
-                let mut log = File::options().create(true).append(true).open(&path).unwrap();
-                log.write_all(&[b'\n'; 9_000]).unwrap();
-                assert!(BufReader::new(File::open(&path).unwrap()).lines().count() > 0);
-            };
-            on_threads(&reactor, 1, append_and_read).await.map(drop)
-        }
-    };
-    let report = sim().try_run(scenario).unwrap();
-    assert_says(report.warnings().join("\n"), &["a real file or folder changes", BEGAN_AGAIN]);
-}
-
-#[test]
-fn a_file_that_changes_the_outcome_is_still_nondeterminism() {
-    let directory = tempfile::tempdir().unwrap();
-    let path = directory.path().join("count");
-    let result = sim().jobs(1).try_run_fn(move || {
-        let text = fs::read_to_string(&path).unwrap_or_default() + "x";
-        fs::write(&path, &text).map(|()| text)
-    });
-    assert_eq!(result.unwrap_err().kind(), FailureKind::Nondeterministic);
 }
 
 fn with_other_cores() -> Sim {

@@ -3,6 +3,7 @@
 use super::{replay, sealed};
 use crate::support::{assert_says, ms, run, this_binary};
 use reloop::{Reactor, Result, chance};
+use rustix::process::DumpableBehavior;
 use std::collections::HashSet;
 use std::hint::black_box;
 use std::thread;
@@ -108,9 +109,10 @@ fn memory_stays_flat() {
 
 #[test]
 fn a_call_that_no_seed_controls_is_named_with_its_line_if_the_seed_does_not_repeat() {
-    let line = line!() + 2;
-    let failure = sealed()
-        .try_run_fn(|| std::env::set_current_dir("/").map(|()| std::process::id().to_string()));
+    // No rewind could undo this, so each run has a new process.
+    let spoil = || rustix::process::set_dumpable_behavior(DumpableBehavior::Dumpable);
+    let line = line!() + 1;
+    let failure = sealed().try_run_fn(move || spoil().map(|()| std::process::id().to_string()));
     let place = format!("reached from {}:{line}", file!());
     assert_says(failure.unwrap_err().cause(), &["nondeterministic", &format!("`getpid`, {place}")]);
 }

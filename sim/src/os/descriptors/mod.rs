@@ -6,13 +6,11 @@ mod counter;
 mod epoll;
 mod outside;
 mod poll;
-mod real_files;
 mod socket;
 mod table;
 mod timer;
 
 pub(crate) use outside::{Real, Role};
-pub(crate) use real_files::is_system_path;
 #[cfg(kernel)]
 pub(crate) use table::Bequest;
 pub(super) use table::Table;
@@ -26,7 +24,6 @@ use crate::threads::{Guard, captures};
 use counter::Counter;
 use epoll::Epoll;
 use outside::Outside;
-use real_files::RealFiles;
 use reloop_model::ThreadId;
 use slab::Slab;
 use std::ops::{Deref, DerefMut};
@@ -74,7 +71,6 @@ pub(crate) struct Identity {
 pub(super) struct Files {
     files: Slab<File>,
     outside: Outside,
-    real_files: RealFiles,
 }
 
 /// The files and the caller's table, locked. Only the running thread takes these locks, and never
@@ -214,6 +210,16 @@ impl World {
     #[cfg(kernel)]
     pub(crate) fn name_disk_handle(&self, handle: super::disk::HandleId, flags: i32) -> usize {
         self.open().create_named(Kind::Disk(handle), flags)
+    }
+
+    /// From now on `descriptor` and its copies name `handle`, and not a real file. That stays open,
+    /// since it may have no other name.
+    #[cfg(kernel)]
+    pub(crate) fn replace_with_disk_handle(&self, descriptor: i32, handle: super::disk::HandleId) {
+        let mut open = self.open();
+        if let Ok(file) = open.find(descriptor) {
+            open.files[file].kind = Kind::Disk(handle);
+        }
     }
 
     /// `None` unless `descriptor` names a file on a simulated disk.

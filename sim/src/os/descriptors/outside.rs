@@ -106,7 +106,6 @@ impl World {
         }
         drop(open);
         let answer = real::close(number);
-        self.forget_real_file(number);
         // Only a process's first run owns what a library keeps in a static, so a close that wakes
         // nobody must be no step.
         if role == Role::Stream && !self.lock().has_outside_peer {

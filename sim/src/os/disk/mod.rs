@@ -1,39 +1,28 @@
-//! The simulated disks: one for each host, all under the same directory.
+//! The files of a run: the copy of the real tree, and a simulated disk for each host.
 //!
-//! This file has their faults. What they hold exists only under the kernel, since only its trap
-//! sees every file call.
+//! [`tree`] holds them as a plain value, and the files beside it add switch points, time and faults.
+//! This one has the faults. The rest exists only under the kernel, since only its trap sees every
+//! file call.
 
 #![cfg_attr(not(kernel), allow(dead_code, reason = "only trapped calls use a disk"))]
 
 #[cfg(kernel)]
-mod contents;
+pub(crate) mod calls;
 #[cfg(kernel)]
-mod files;
+pub(crate) mod tree;
 #[cfg(kernel)]
-mod locks;
-#[cfg(kernel)]
-mod mirror;
-#[cfg(kernel)]
-mod paths;
-#[cfg(kernel)]
-mod store;
-#[cfg(kernel)]
-mod volume;
+mod turns;
 
 #[cfg(kernel)]
-pub(crate) use {
-    files::Offset,
-    locks::{LockKind, Locker},
-    paths::{Listed, Spot},
-    store::HandleId,
-};
+pub(crate) use {tree::HandleId, turns::Effect};
 
 use super::World;
 use super::net::{Fabric, HostId, Site};
-use crate::threads::{Guard, captures};
+use crate::threads::{Engine, Guard, captures};
+use reloop_model::{Access, ThreadId};
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -64,15 +53,35 @@ struct Snag {
 
 #[derive(Default)]
 pub(super) struct Disks {
+    /// As the scenario gave it.
     mount: Option<PathBuf>,
     /// Each with whether a seeded fault has lent it. Of two of one kind, the later one wins.
     changes: Vec<(HostId, DiskChange, bool)>,
     snags: BTreeMap<HostId, Snag>,
+    /// Whether the run has changed a file outside the mount.
+    has_changed_one: bool,
+    lock_waiters: Vec<ThreadId>,
     #[cfg(kernel)]
-    store: store::Store,
+    listing_order: Option<tree::ListingOrder>,
+    #[cfg(kernel)]
+    files: tree::FileSystem,
 }
 
 impl Disks {
+    pub(super) fn new(_real_paths: &[PathBuf]) -> Self {
+        Self {
+            #[cfg(kernel)]
+            files: tree::FileSystem::new(_real_paths),
+            ..Self::default()
+        }
+    }
+
+    /// The changes to the disk of `host` are no longer the same.
+    fn update_capacity(&mut self, _host: HostId) {
+        #[cfg(kernel)]
+        self.files.set_capacity(_host, self.condition(_host).capacity);
+    }
+
     fn condition(&self, host: HostId) -> Condition {
         let mut condition = Condition { capacity: None, errors: 0.0, sync_time: NORMAL_SYNC_TIME };
         for (_, change, _) in self.changes.iter().filter(|(own, ..)| *own == host) {
@@ -112,9 +121,32 @@ impl World {
         Locked { disks: self.disks.lock(), _captures }
     }
 
-    /// Returns where they are mounted, which is elsewhere if they already were.
-    pub(crate) fn mount_disks(&self, directory: PathBuf) -> PathBuf {
-        self.disks().mount.get_or_insert(directory).clone()
+    /// Whether files are the copy's. That needs the trap, which alone sees every call.
+    pub(crate) fn simulates_files(&self) -> bool {
+        self.setting.engine == Engine::Kernel
+    }
+
+    /// The switch point of a file call at which its host does not end.
+    pub(crate) fn file_point(&self) {
+        self.passing_point(Access::Write);
+    }
+
+    /// The error says why they cannot be mounted there.
+    pub(crate) fn mount_disks(&self, directory: &Path) -> Result<(), String> {
+        #[cfg(kernel)]
+        match self.with_files(|files, caller| files.mount(caller, directory)) {
+            Ok(true) => {}
+            Ok(false) => {
+                let mounted = self.disks().mount.clone().unwrap_or_default();
+                return Err(format!("the disks are mounted at {mounted:?} already"));
+            }
+            Err(error) => {
+                let why = std::io::Error::from_raw_os_error(error);
+                return Err(format!("disks cannot be mounted at {directory:?}: {why}"));
+            }
+        }
+        self.disks().mount.get_or_insert_with(|| directory.into());
+        Ok(())
     }
 
     pub(crate) fn has_disks(&self) -> bool {
@@ -130,11 +162,13 @@ impl World {
         site: Site,
     ) {
         self.disks().changes.push((host, change, is_lent));
+        self.disks().update_capacity(host);
         self.record_disk(host, change, site);
     }
 
     pub(crate) fn withdraw_from_disk(self: &Arc<Self>, host: HostId, lent: DiskChange, site: Site) {
         self.disks().changes.retain(|change| *change != (host, lent, true));
+        self.disks().update_capacity(host);
         let now = self.disks().condition(host);
         let undo = match lent {
             DiskChange::Capacity(_) => DiskChange::Capacity(now.capacity),
@@ -158,7 +192,9 @@ impl World {
 
     pub(crate) fn heal_disks(&self) {
         let mut disks = self.disks();
-        disks.changes.clear();
+        for (host, ..) in std::mem::take(&mut disks.changes) {
+            disks.update_capacity(host);
+        }
         disks.snags.clear();
     }
 

@@ -1,8 +1,8 @@
 //! The locks on a simulated file: those of `flock`, and both kinds of `fcntl`'s.
 
-use super::store::HandleId;
-use crate::os::{Answer, World};
-use crate::schedule::Blocked;
+use super::open_files::HandleId;
+use super::{Caller, FileSystem};
+use crate::os::net::HostId;
 use std::ops::Range;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,15 +25,15 @@ pub(crate) enum Locker {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Owner {
     /// A host has only one.
-    Process,
+    Process(HostId),
     Handle(HandleId),
     WholeFile(HandleId),
 }
 
 impl Owner {
-    fn of(locker: Locker, handle: HandleId) -> Self {
+    fn of(locker: Locker, host: HostId, handle: HandleId) -> Self {
         match locker {
-            Locker::Process => Self::Process,
+            Locker::Process => Self::Process(host),
             Locker::Handle => Self::Handle(handle),
             Locker::WholeFile => Self::WholeFile(handle),
         }
@@ -82,66 +82,44 @@ impl Locks {
     }
 }
 
-impl World {
-    /// With no `kind` it unlocks.
-    pub(crate) fn lock_file(
-        &self,
+impl FileSystem {
+    /// With no `kind` it unlocks. It fails with `EAGAIN` if another lock is in the way.
+    pub(crate) fn lock(
+        &mut self,
+        caller: &Caller,
         id: HandleId,
         locker: Locker,
         kind: Option<LockKind>,
         range: Range<u64>,
-        may_wait: bool,
-    ) -> Answer {
-        self.file_point();
-        let owner = Owner::of(locker, id);
-        loop {
-            let mut disks = self.disks();
-            let handle = disks.handle(id)?;
-            let locks = &mut disks.node_of(&handle).locks;
-            match (locker, kind) {
-                // `flock` gives up the lock that it has before it tries for another.
-                (Locker::WholeFile, _) => locks.release_all(owner),
-                (_, Some(LockKind::Shared)) if !handle.may_read() => return Err(libc::EBADF),
-                (_, Some(LockKind::Exclusive)) if !handle.may_write() => return Err(libc::EBADF),
-                _ => {}
-            }
-            let wanted = kind.map(|kind| Lock { owner, kind, range: range.clone() });
-            if wanted.as_ref().is_none_or(|wanted| locks.obstacle(wanted).is_none()) {
-                locks.release(owner, &range);
-                locks.0.extend(wanted);
-                drop(disks);
-                self.wake_lock_waiters();
-                return Ok(0);
-            }
-            let Some(me) = self.lock().current.filter(|_| may_wait) else {
-                return Err(libc::EAGAIN);
-            };
-            disks.store.lock_waiters.push(me);
-            drop(disks);
-            self.note_blocking_call("a wait for a file lock");
-            if !self.block(Blocked::Descriptor, None) {
-                return Err(libc::EINTR);
-            }
+    ) -> Result<(), i32> {
+        let (node, owner) = (self.handle(id)?.node, Owner::of(locker, caller.host, id));
+        match (locker, kind) {
+            // `flock` gives up the lock that it has before it tries for another.
+            (Locker::WholeFile, _) => self.nodes[node].locks.release_all(owner),
+            (_, Some(kind)) => _ = self.usable(id, kind == LockKind::Exclusive)?,
+            (_, None) => {}
         }
+        let locks = &mut self.nodes[node].locks;
+        let wanted = kind.map(|kind| Lock { owner, kind, range: range.clone() });
+        if wanted.as_ref().is_some_and(|wanted| locks.obstacle(wanted).is_some()) {
+            return Err(libc::EAGAIN);
+        }
+        locks.release(owner, &range);
+        locks.0.extend(wanted);
+        Ok(())
     }
 
     /// `F_GETLK`: a lock that stands in the way.
-    pub(crate) fn test_file_lock(
+    pub(crate) fn test_lock(
         &self,
+        caller: &Caller,
         id: HandleId,
         locker: Locker,
         kind: LockKind,
         range: Range<u64>,
     ) -> Result<Option<(LockKind, Range<u64>)>, i32> {
-        self.file_point();
-        let mut disks = self.disks();
-        let (handle, wanted) =
-            (disks.handle(id)?, Lock { owner: Owner::of(locker, id), kind, range });
-        Ok(disks.node_of(&handle).locks.obstacle(&wanted).map(|it| (it.kind, it.range.clone())))
-    }
-
-    pub(super) fn wake_lock_waiters(&self) {
-        let waiters = std::mem::take(&mut self.disks().store.lock_waiters);
-        waiters.into_iter().for_each(|thread| self.lock().unblock(thread));
+        let wanted = Lock { owner: Owner::of(locker, caller.host, id), kind, range };
+        let locks = &self.nodes[self.handle(id)?.node].locks;
+        Ok(locks.obstacle(&wanted).map(|it| (it.kind, it.range.clone())))
     }
 }
