@@ -15,6 +15,10 @@ use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 use syscalls::Sysno;
 
+/// The families of `ioctl` requests that reach no file: those of terminals and pipes, sockets,
+/// process descriptors, performance counters and `userfaultfd`.
+const HARMLESS_REQUESTS: [u8; 5] = [b'T', 0x89, 0xff, b'$', 0xaa];
+
 /// What a descriptor names, as far as files go.
 #[derive(Clone, Copy)]
 pub(super) enum Opened {
@@ -172,8 +176,12 @@ unsafe fn on_real(world: &World, region: Region, call: Sysno, given: Arguments) 
     use Sysno::{fallocate, fcntl, fdatasync, flock, fsync, ftruncate};
     use Sysno::{pwrite64, pwritev, pwritev2, write, writev};
     if region == Region::Kernel {
-        let changes =
-            matches!(call, ftruncate | fallocate) || node_call(call).is_some_and(NodeCall::changes);
+        let changes = match call {
+            ftruncate | fallocate => true,
+            pwrite64 | pwritev | pwritev2 => world.is_output(given.int(0)),
+            Sysno::ioctl => !HARMLESS_REQUESTS.contains(&((given.int(1) >> 8) as u8)),
+            _ => node_call(call).is_some_and(NodeCall::changes),
+        };
         return changes.then(|| path_calls::refuse(world, call));
     }
     let command = given.int(1);

@@ -8,6 +8,7 @@
 
 #[cfg(kernel)]
 pub(crate) mod calls;
+pub(crate) mod tool_files;
 #[cfg(kernel)]
 pub(crate) mod tree;
 #[cfg(kernel)]
@@ -147,6 +148,17 @@ impl World {
         }
         self.disks().mount.get_or_insert_with(|| directory.into());
         Ok(())
+    }
+
+    /// For a run that has ended, or has been cut off, perhaps in the midst of a file call.
+    #[expect(dead_code, reason = "the harness does not ask yet")]
+    pub(crate) fn tool_files(&self) -> Vec<tool_files::ToolFile> {
+        let _captures = captures::off();
+        #[cfg(kernel)]
+        if let Some(mut disks) = self.disks.try_lock() {
+            return disks.files.tool_files();
+        }
+        Vec::new()
     }
 
     pub(crate) fn has_disks(&self) -> bool {

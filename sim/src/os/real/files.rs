@@ -26,6 +26,14 @@ pub(crate) fn status(path: &Path, follows_link: bool) -> Result<libc::stat, i32>
     }
 }
 
+/// `wanted` is made of `R_OK`, `W_OK` and `X_OK`.
+pub(crate) fn allows(path: &Path, wanted: i32) -> bool {
+    // SAFETY: the path is valid.
+    in_c(path)
+        .and_then(|it| unsafe { call(libc::SYS_access, [it.as_ptr() as _, wanted as _]) })
+        .is_ok()
+}
+
 pub(crate) fn link_target(path: &Path) -> Result<PathBuf, i32> {
     fs::read_link(path).map_err(error_number)
 }

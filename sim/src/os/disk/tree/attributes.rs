@@ -59,7 +59,11 @@ impl FileSystem {
             _ if self.groups.contains(&node.group) => node.mode as i32 >> 3,
             _ => node.mode as i32,
         };
-        if allowed & wanted == wanted { Ok(()) } else { Err(libc::EACCES) }
+        // An access control list or a capability may allow more than the mode shows.
+        let original = node.real_path().filter(|_| !node.has_new_attributes);
+        let is_allowed =
+            allowed & wanted == wanted || original.is_some_and(|it| real::allows(it, wanted));
+        if is_allowed { Ok(()) } else { Err(libc::EACCES) }
     }
 
     pub(super) fn device_and_inode(&self, caller: &Caller, id: NodeId) -> (u64, u64) {

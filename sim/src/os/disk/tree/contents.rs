@@ -104,6 +104,9 @@ impl Unsynced {
 
     /// A cut has reached the disk ahead of some earlier writes, which must not undo it.
     fn cut_writes(&mut self, before: EditId, length: u64) {
+        if self.edits.range(..before).next().is_none() {
+            return;
+        }
         for id in self.writes_to(length / SECTOR..u64::MAX, before) {
             match self.edits.get_mut(&id).map(|edit| &mut edit.action) {
                 Some(Action::Write { index, sector, end }) if *index * SECTOR < length => {

@@ -13,7 +13,7 @@ use super::{Caller, FileSystem};
 use crate::os::net::HostId;
 use crate::os::real::files::{self as real, error_number};
 use crate::os::real::memory::{self, PAGE, Pages};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
@@ -208,7 +208,7 @@ impl FileSystem {
         match self.mappings.mirrors.get(&node) {
             Some(mirror) => mirror.set_len(image.length).expect(IN_MEMORY),
             None if old.saturating_sub(image.length) > image.real_length => {
-                self.reload_mappings(node)
+                _ = self.mirror(node).expect(IN_MEMORY)
             }
             None => self.show_in_mappings(node, image.length..old),
         }
@@ -332,6 +332,19 @@ impl FileSystem {
         if self.nodes[id].uses == 0 {
             self.mappings.mirrors.remove(&id);
         }
+    }
+
+    /// For a tree that several processes will start from, which must not share its mirrors.
+    pub(super) fn close_mirrors(&mut self) {
+        self.absorb_all_stores();
+        self.mappings.mirrors.clear();
+    }
+
+    /// Gives each mapping that had a mirror a new one.
+    pub(super) fn reopen_mirrors(&mut self) -> Result<(), i32> {
+        let mirrored = self.mappings.shared.iter().filter(|mapping| !mapping.is_direct);
+        let nodes = BTreeSet::from_iter(mirrored.map(|mapping| mapping.node));
+        nodes.into_iter().try_for_each(|node| self.renew_mirror(node))
     }
 
     pub(super) fn drop_mappings_of(&mut self, host: HostId) {

@@ -4,7 +4,8 @@
 //! Nothing here knows of the scheduler, so the tree can be used before a run exists.
 //!
 //! Invariants:
-//! 1. Nothing here changes a real file. A path that Linux must answer for is handed back.
+//! 1. Nothing here changes a real file. A path that Linux must answer for is handed back, and
+//!    only [`set_up`] makes anything real: what the test has named, where there is nothing yet.
 //! 2. Every path is resolved here, name by name, so no link and no `..` leads past the copy.
 //! 3. What a program can see of a real file follows from its bytes, names and permissions, and not
 //!    from where and when it was made.
@@ -22,6 +23,7 @@ mod names;
 mod node;
 mod open_files;
 mod originals;
+mod set_up;
 mod walk;
 
 pub(crate) use attributes::{Attribute, Status};
