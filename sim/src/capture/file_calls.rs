@@ -384,3 +384,34 @@ fn range_of(world: &World, id: HandleId, lock: &libc::flock) -> Result<Range<u64
     let other = start.checked_add_signed(lock.l_len).ok_or(EINVAL)?;
     Ok(if lock.l_len == 0 { start..u64::MAX } else { start.min(other)..start.max(other) })
 }
+
+/// `copy_file_range`. `None` unless both files are simulated.
+///
+/// # Safety
+/// Invariant 1, for that call.
+pub(super) unsafe fn copy_range(world: &Arc<World>, given: Arguments) -> Option<Answer> {
+    /// The call may copy less than it is asked to.
+    const MOST: usize = 1 << 20;
+    let (from, to) = (world.disk_handle(given.int(0))?, world.disk_handle(given.int(2))?);
+    // SAFETY: invariant 1. A pointer to an offset follows each descriptor.
+    let places = unsafe { [given.get::<i64>(1), given.get::<i64>(3)] };
+    let copy = || {
+        let offsets = places.map(|place| place.map_or(Offset::Own, Offset::At));
+        let (start, left) =
+            world.with_files(|it, _| it.range_to_copy([from, to], offsets, given.0[4]))?;
+        let mut buffer = vec![0; left.min(MOST)];
+        let read = world.read_file(from, (&mut buffer, 0), Offset::At(start as i64))?;
+        let written = world.write_file(to, (&buffer[..read], 0), offsets[1], 0)?;
+        if places[0].is_none() {
+            world.with_files(|it, _| {
+                it.seek(from, (start + written as u64) as i64, libc::SEEK_SET)
+            })?;
+        }
+        for (index, place) in [1, 3].into_iter().zip(places) {
+            // SAFETY: as above.
+            unsafe { given.put(index, place.unwrap_or(0) + written as i64) }?;
+        }
+        Ok(written)
+    };
+    Some(if given.int(5) == 0 { copy() } else { Err(EINVAL) })
+}

@@ -208,15 +208,23 @@ impl PathCall {
         // SAFETY: invariant 1.
         let text = unsafe { path_at(self.given, path.index) };
         let text = if path.may_be_empty { text.unwrap_or_default() } else { text.map_err(early)? };
-        let limits = if let Operation::Open { limits, .. } = self.operation { limits } else { 0 };
+        let (follows_link, limits) = match self.operation {
+            // No file can have such a name, and Linux looks no further.
+            Operation::Open { flags, limits, .. }
+                if flags & O_CREAT != 0 && text.ends_with(b"/") =>
+            {
+                (None, limits)
+            }
+            Operation::Open { limits, .. } => (path.follows_link, limits),
+            _ => (path.follows_link, 0),
+        };
         let start = match path.has_directory.then(|| self.given.int(path.index - 1)) {
             None | Some(AT_FDCWD) => Start::CurrentFolder,
             Some(_) if text.starts_with(b"/") && limits == 0 => Start::CurrentFolder,
             Some(descriptor) => start_of(world, descriptor).map_err(early)?,
         };
         let descriptor = &|number| start_of(world, number);
-        let lookup =
-            Lookup { start, path: text, follows_link: path.follows_link, limits, descriptor };
+        let lookup = Lookup { start, path: text, follows_link, limits, descriptor };
         world.with_files(|files, caller| files.resolve(caller, &lookup))
     }
 

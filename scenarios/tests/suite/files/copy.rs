@@ -164,7 +164,7 @@ fn a_folder_that_the_test_names_is_real_and_leads_nowhere_else() {
 #[test]
 fn threads_take_turns_at_the_lock_of_a_named_file() {
     let root = real_folder("named-lock", plant);
-    sim().seeds(16).real_files(&root).run_fn(move || {
+    sim().seeds(16).jobs(1).real_files(&root).run_fn(move || {
         let hold =
             || File::open(root.join("a")).and_then(|it| it.lock().map(|()| thread::sleep(ms(2))));
         thread::scope(|scope| (scope.spawn(hold), hold()).0.join().unwrap())

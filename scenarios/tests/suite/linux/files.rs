@@ -267,7 +267,7 @@ fn random_call(random: &mut StdRng) -> Call {
     let (size, offset) = (random.random_range(0..1_200), random.random_range(0..1_500));
     let access = [OFlags::RDWR, OFlags::WRONLY, OFlags::RDONLY][other];
     let flags = [OFlags::TRUNC, OFlags::APPEND, OFlags::EXCL, OFlags::empty()][size % 4];
-    match random.random_range(0..35) {
+    match random.random_range(0..36) {
         0..4 => Open(slot, name, access | flags | OFlags::CREATE),
         4 => Open(slot, name, access),
         5 => Close(slot),
@@ -307,6 +307,7 @@ fn random_call(random: &mut StdRng) -> Call {
                 size as u64,
             )
         }
+        34 => CopyRange(slot, other, offset, size),
         _ => Duplicated(name, to),
     }
 }

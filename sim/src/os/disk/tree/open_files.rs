@@ -292,6 +292,35 @@ impl FileSystem {
         Ok(written)
     }
 
+    /// For `copy_file_range` from the first handle to the second: where it starts, and how many bytes it copies.
+    pub(crate) fn range_to_copy(
+        &mut self,
+        [from, to]: [HandleId; 2],
+        offsets: [Offset; 2],
+        most: usize,
+    ) -> Result<(u64, usize), i32> {
+        if self.nodes[self.node_of(from)?].is_directory()
+            || self.nodes[self.node_of(to)?].is_directory()
+        {
+            return Err(EISDIR);
+        }
+        let (source, target) = (self.usable(from, false)?, self.usable(to, true)?);
+        if self.handles[to].flags & libc::O_APPEND != 0 {
+            return Err(EBADF);
+        } else if self.region(source).host() != self.region(target).host() {
+            return Err(libc::EXDEV);
+        }
+        self.refresh(source);
+        let (start, goal) =
+            (self.handles[from].start(offsets[0])?, self.handles[to].start(offsets[1])?);
+        let count = self.nodes[source].contents.length().saturating_sub(start).min(most as u64);
+        if source == target && start.abs_diff(goal) < count {
+            Err(EINVAL)
+        } else {
+            Ok((start, count as usize))
+        }
+    }
+
     pub(crate) fn seek(&mut self, id: HandleId, offset: i64, whence: i32) -> Answer {
         let node = self.handle(id)?.node;
         if whence > libc::SEEK_CUR {
