@@ -53,8 +53,9 @@ impl PathCall {
         // SAFETY: invariant 1.
         let resolve = || unsafe {
             let found = self.resolve(world, self.path)?;
-            if self.operation == Operation::Link && found.node.is_none() {
-                return Err((libc::ENOENT, found.region));
+            if self.operation == Operation::Link {
+                let existing = world.with_files(|files, _| files.existing(&found));
+                existing.map_err(|error| (error, found.region))?;
             }
             Ok((found, self.new_path.map(|path| self.resolve(world, path)).transpose()?))
         };

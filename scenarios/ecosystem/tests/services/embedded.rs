@@ -121,18 +121,21 @@ fn redb_opens_after_a_crash_in_a_commit_that_grows_its_file() {
     let open = || <redb::Database as Log>::open("");
     let grow = move || -> Result<()> {
         let database = open()?;
-        let transaction = database.begin_write()?;
-        transaction.open_table(BLOBS)?.insert(0, &vec![1; 1 << 20][..])?;
-        Ok(transaction.commit()?)
+        (0..3).try_for_each(|key| {
+            let transaction = database.begin_write()?;
+            transaction.open_table(BLOBS)?.insert(key, &vec![1; 1 << 20][..])?;
+            Ok(transaction.commit()?)
+        })
     };
     sim().run_fn(move || -> Result<()> {
         Network::current().mount_disks("/data");
         let host = Network::current().host_fn("db", || Ok(()));
         host.run_fn(move || open().map(drop))??;
         let writer = host.clone();
-        thread::spawn(move || writer.run_fn(grow).is_ok());
-        thread::sleep(Duration::from_micros(fastrand::u64(500..5_000)));
+        let growing = thread::spawn(move || writer.run_fn(grow).is_ok());
+        thread::sleep(Duration::from_micros(fastrand::u64(500..6_000)));
         host.crash();
+        growing.join().unwrap();
         host.restart();
         host.run_fn(move || open().map(drop))?
     });
