@@ -52,6 +52,7 @@ impl Event {
                 | Kind::Inside(_)
                 | Kind::Frozen { .. }
                 | Kind::Thawed
+                | Kind::Worked { .. }
                 | Kind::WriteSent { .. }
                 | Kind::Stepped { access: Access::Read, on: ObjectKind::Completion, .. }
                 | Kind::Stepped {
@@ -156,6 +157,7 @@ impl Trace {
             Kind::Fault { action, target, .. } => format!("{} {target}", action.to_uppercase()),
             Kind::Frozen { for_good } => if *for_good { "crashes" } else { "is paused" }.into(),
             Kind::Thawed => "is no longer paused".into(),
+            Kind::Worked { duration } => format!("works for {:?}", span(duration)),
             Kind::Stalled { duration } => format!("stalls for {:?}", span(duration)),
             Kind::Stepped { access, on, object, .. } => step(*access, *on, *object),
             Kind::Inside(call) => format!("is inside `{}`", call.function),

@@ -195,6 +195,8 @@ pub enum Kind {
     Protocol(ProtocolEvent),
     /// Detail, though every run records it: a request, a job, a time limit or a shutdown.
     Landmark(Landmark),
+    /// The scheduler let time pass, since threads had been busy for long.
+    Worked { duration: u64 },
 }
 
 /// A call from the user's code into another crate.

@@ -52,6 +52,8 @@ pub enum Act {
     ServerStops(u64),
     /// A reactor began to close.
     ReactorCloses,
+    /// A close hook or a verticle's `stop` failed with this text, and no caller or handler took that.
+    CleanUpFailed(Text),
 }
 
 impl fmt::Display for Act {
@@ -71,6 +73,7 @@ impl fmt::Display for Act {
             Self::ServerStops(grace) => {
                 write!(f, "shuts the server down, with {:?} of grace", span(grace))
             }
+            Self::CleanUpFailed(error) => write!(f, "FAILS to clean up: {error}"),
             Self::ReactorCloses => write!(f, "closes the reactor"),
         }
     }

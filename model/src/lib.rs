@@ -54,4 +54,4 @@ pub use summary::CarriedSummary;
 pub use summary::Summary;
 #[doc(hidden)]
 pub use text::one_line;
-pub use trace::{ThreadId, ThreadInfo, ThreadKind, Trace};
+pub use trace::{Service, ThreadId, ThreadInfo, ThreadKind, Trace};

@@ -49,7 +49,7 @@ impl fmt::Display for ThreadKind {
 }
 
 /// Who a thread is.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ThreadInfo {
     /// Its name.
@@ -59,12 +59,47 @@ pub struct ThreadInfo {
     /// Its pool, if that is a named one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,
+    /// Whether Reloop started it for its own ends, though its kind is [`ThreadKind::Other`]. A
+    /// stored trace does not say.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub service: Option<Service>,
+}
+
+/// What one of Reloop's own threads of kind [`ThreadKind::Other`] is for.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    /// It runs virtual threads.
+    Carrier,
+    /// It looks for blocked threads.
+    Checker,
+    /// It builds a scenario's reactor, and closes it.
+    Launcher,
+}
+
+/// A trace equals what is read back from its stored form.
+impl PartialEq for ThreadInfo {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, self.kind, &self.pool) == (&other.name, other.kind, &other.pool)
+    }
 }
 
 impl ThreadInfo {
     /// A thread of no named pool.
     pub fn new(name: impl Into<String>, kind: ThreadKind) -> Self {
-        Self { name: name.into(), kind, pool: None }
+        Self { name: name.into(), kind, pool: None, service: None }
+    }
+
+    #[doc(hidden)]
+    pub fn of_service(name: impl Into<String>, service: Service) -> Self {
+        Self { service: Some(service), ..Self::new(name, ThreadKind::Other) }
+    }
+
+    /// Whether the program started it, so that it runs the program's code from the first.
+    #[doc(hidden)]
+    pub fn is_programs(&self) -> bool {
+        self.kind == ThreadKind::Other && self.service.is_none()
     }
 }
 

@@ -37,7 +37,6 @@ mod failure;
 
 pub mod hosts;
 
-#[cfg(kernel)]
 mod seal;
 
 mod run;
@@ -53,7 +52,7 @@ mod threads;
 mod search;
 
 pub use failure::{Failure, FailureKind};
-pub use harness::{Mode, Outcome, Report, Sim, StandIn, StandInError};
+pub use harness::{Mode, Outcome, Report, Sim, StandIn, StandInError, Value};
 pub use reloop_model::{Hazard, Summary, Trace};
 pub use reloop_sim_macros::test;
 pub use search::exhaustive::Exhaustive;

@@ -9,7 +9,7 @@ struct Running {
     thread: ThreadId,
     /// The index of the event that began it.
     entered: usize,
-    /// When it began, plus the length of each [`Kind::Stalled`] since. Time that the scheduler lets
+    /// When it began, plus the length of each stall and spell of work since. Time that the scheduler lets
     /// pass is not the handler's fault.
     since: u64,
 }
@@ -31,7 +31,7 @@ impl BlockedLoops {
             Kind::Entered { .. } if at.trace.thread(thread).kind == ThreadKind::EventLoop => {
                 self.running.push(Running { thread, entered: at.index, since: at.event.at });
             }
-            Kind::Stalled { duration } => {
+            Kind::Stalled { duration } | Kind::Worked { duration } => {
                 for handler in &mut self.running {
                     handler.since += duration;
                 }
@@ -83,7 +83,7 @@ pub fn has_just_overrun(trace: &Trace, thread: ThreadId, now: u64, budget: Durat
     let mut stalled = 0;
     for event in trace.events.iter().rev() {
         match event.kind {
-            Kind::Stalled { duration } => stalled += duration,
+            Kind::Stalled { duration } | Kind::Worked { duration } => stalled += duration,
             Kind::Exited { .. } | Kind::Overran { .. } | Kind::Frozen { .. }
                 if event.thread == thread =>
             {

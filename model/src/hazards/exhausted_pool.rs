@@ -12,7 +12,7 @@ struct Task {
     queue: Option<Id>,
     site: String,
     submitted: usize,
-    /// When it was submitted, plus the length of each [`Kind::Stalled`] since.
+    /// When it was submitted, plus the length of each stall and spell of work since.
     since: u64,
     worker: Option<ThreadId>,
 }
@@ -71,7 +71,7 @@ impl Pools {
                     }
                 }
             }
-            Kind::Stalled { duration } => {
+            Kind::Stalled { duration } | Kind::Worked { duration } => {
                 for task in pools.flat_map(|pool| &mut pool.tasks) {
                     task.since += duration;
                 }

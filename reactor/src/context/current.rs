@@ -8,7 +8,7 @@ use crate::seam::state::{self, ThreadState};
 use reloop_model::Id;
 use std::cell::{Cell, RefCell};
 
-/// It is stored in the thread's [`ThreadState`], so that a coroutine takes it along.
+/// It is stored in the thread's [`ThreadState`].
 #[derive(Default)]
 pub(crate) struct Current {
     pub(crate) context: RefCell<Option<Context>>,

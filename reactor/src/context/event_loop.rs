@@ -105,8 +105,8 @@ impl EventLoop {
         Ok(event_loop)
     }
 
-    /// Whether the calling thread is this loop. An OS thread id cannot tell, since coroutines
-    /// share one.
+    /// Whether the calling thread is this loop. An OS thread id cannot tell, since simulated
+    /// threads share one.
     pub(crate) fn is_current(&self) -> bool {
         current::with(|state| state.event_loop.get() == Some(self.id))
     }
@@ -188,7 +188,15 @@ impl EventLoop {
                         latency.record(self.env.now() - queued_at);
                     }
                     self.watch.begin_at(now.unwrap_or_else(|| self.env.now()), job.site());
+                    let id = job.id();
                     job.run();
+                    // Inside a runtime, tokio's `yield_now` lets its tasks run before the next poll.
+                    let is_own_next = own.jobs.borrow().back().is_some_and(|it| it.job.id() == id);
+                    if (is_own_next || !self.mailbox.is_quiet())
+                        && self.runtime.as_ref().is_some_and(|it| it.waits_to_be_driven())
+                    {
+                        break;
+                    }
                 }
                 Received::Empty => {
                     debug_assert!(own.jobs.borrow().is_empty(), "L2: the loop waits on a job");

@@ -262,14 +262,29 @@ impl Context {
 
     /// Passes on a failure that has no caller to go to.
     pub(crate) fn report(&self, error: Error) {
+        self.offer_to_handler(&error);
+    }
+
+    /// As [`report`](Self::report), for an error that a test must not miss, though it comes after
+    /// the test's last check.
+    pub(crate) fn report_failed_clean_up(&self, error: Error, site: Site) {
+        if !self.offer_to_handler(&error) {
+            self.env()
+                .landmark(site, || reloop_model::Act::CleanUpFailed(error.to_string().into()));
+        }
+    }
+
+    /// Returns whether a handler took it. Otherwise it is logged.
+    fn offer_to_handler(&self, error: &Error) -> bool {
         let own = self.0.root.on_failure.lock().clone();
         let was_handled = match own.as_ref().or(self.reactor().failure_handler()) {
-            Some(handler) => unwind::catch(|| handler(&error)).is_ok(),
+            Some(handler) => unwind::catch(|| handler(error)).is_ok(),
             None => false,
         };
         if !was_handled {
             tracing::error!("unhandled failure on {self:?}: {error}");
         }
+        was_handled
     }
 }
 

@@ -7,7 +7,7 @@ use crate::seam::state::{self, Watcher};
 use crate::seam::{Env, Instant, Site, Thread, Wait, nanos};
 use crate::wait;
 use crossbeam_utils::atomic::AtomicCell;
-use reloop_model::{Kind, ThreadInfo, ThreadKind};
+use reloop_model::{Kind, Service, ThreadInfo};
 use std::io;
 use std::panic::Location;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -59,8 +59,10 @@ impl Checker {
     }
 
     pub(crate) fn start(self: &Arc<Self>, thread_prefix: &str, member: Member) -> io::Result<()> {
-        let info =
-            ThreadInfo::new(format!("{thread_prefix}blocked-thread-checker"), ThreadKind::Other);
+        let info = ThreadInfo::of_service(
+            format!("{thread_prefix}blocked-thread-checker"),
+            Service::Checker,
+        );
         let checker = self.clone();
         Thread::register(&self.env, info).start(&self.env, move || {
             let _member = member;

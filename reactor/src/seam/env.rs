@@ -1,6 +1,6 @@
 //! The reactor's handle to its platform, and what it does where that has no tracer or simulator.
 
-use super::{Access, Machine, Network, Object, Odds, Platform, Site, Tracer, state};
+use super::{Access, Instant, Machine, Network, Object, Odds, Platform, Site, Tracer, state};
 use reloop_model::{Act, Id, Kind, Landmark, ThreadId};
 use std::cell::Cell;
 use std::ops::Deref;
@@ -69,6 +69,13 @@ impl Env {
             std::thread::yield_now();
         }
         true
+    }
+
+    pub(crate) fn read_clock(&self) -> Instant {
+        if let Some(simulator) = &self.0.simulator {
+            simulator.before_clock_read();
+        }
+        self.now()
     }
 
     /// Natively, the work itself takes the time.

@@ -10,6 +10,11 @@ pub struct Instant(u64);
 
 /// The time now: real natively, virtual in simulation.
 pub fn now() -> Instant {
+    state::with(|state| state.env.read_clock())
+}
+
+/// As [`now`], for the reactor's own deadlines. No stall comes before it, so timers are exact.
+pub(crate) fn exact_now() -> Instant {
     state::with(|state| state.env.now())
 }
 

@@ -10,14 +10,13 @@ mod native_fiber;
 mod native_net;
 mod net;
 mod object;
-mod saved_spans;
 pub(crate) mod state;
 mod thread;
 
 pub(crate) use env::Env;
 pub use env::{current, current_thread};
-pub(crate) use instant::nanos;
 pub use instant::{Instant, now};
+pub(crate) use instant::{exact_now, nanos};
 pub use native::{TokioDriver, native};
 pub use net::{Accepted, Listener, Network, Stream};
 pub use object::Object;
@@ -97,6 +96,8 @@ pub trait Simulator: Send + Sync {
     /// Holds the calling thread for the `cost` of its work. Work of unknown cost takes no time, but
     /// other threads may overlap it.
     fn spend(&self, cost: Option<Duration>, site: Site);
+    /// The program is about to read the clock. Time may pass first.
+    fn before_clock_read(&self);
     /// A random number.
     fn random(&self) -> u64;
     /// A choice that a search may explore. Its default is 0.
@@ -128,6 +129,10 @@ pub trait Driver: Send {
 pub trait LoopRuntime: Send + Sync {
     /// `None` if it could not be built.
     fn handle(&self) -> Option<&tokio::runtime::Handle>;
+    /// Whether it has tasks, and its loop is yet to run inside it.
+    fn waits_to_be_driven(&self) -> bool {
+        false
+    }
 }
 
 impl LoopRuntime for tokio::runtime::Handle {

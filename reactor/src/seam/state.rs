@@ -1,6 +1,5 @@
-//! What the reactor keeps for each thread. It is one value, so that a coroutine can take it along.
+//! What the reactor keeps for each thread.
 
-use super::saved_spans::SavedSpans;
 use super::{Env, Instant, Platform, Site, Thread, Wait, native};
 use reloop_model::{ThreadId, ThreadInfo, ThreadKind};
 use std::any::Any;
@@ -81,17 +80,10 @@ pub(crate) fn peek<R>(look: impl FnOnce(Option<&ThreadState>) -> R) -> R {
     look(state.ok().flatten().as_deref())
 }
 
-/// The state of a thread that is not running, for whoever runs several on one OS thread.
-#[derive(Default)]
-pub struct SavedThread(Option<Rc<ThreadState>>, SavedSpans);
-
-impl SavedThread {
-    /// Makes this the running thread's state, and saves the one that was.
-    #[inline]
-    pub fn swap(&mut self) {
-        STATE.with_borrow_mut(|state| std::mem::swap(state, &mut self.0));
-        self.1.swap();
-    }
+/// Makes the reactor's thread-local before any other of the calling thread, so that the others'
+/// destructors can use it.
+pub fn prepare_thread() {
+    STATE.with(|_| ());
 }
 
 /// Runs `body` as the whole life of the registered thread `id` of `platform`.
@@ -101,16 +93,14 @@ pub fn run_as(platform: Arc<Platform>, id: ThreadId, info: Arc<ThreadInfo>, body
 
 /// Runs `body` as `thread`, and then puts the previous state back, even after a panic.
 pub(crate) fn run_thread(env: Env, thread: Thread, body: impl FnOnce()) {
-    struct Restore(SavedThread);
+    struct Restore(Option<Rc<ThreadState>>);
     impl Drop for Restore {
         fn drop(&mut self) {
-            // Dropped before the swap, so that their destructors still see this thread as current.
+            // Dropped first, so that their destructors still see this thread as current.
             drop(with(|state| state.values.take()));
-            self.0.swap();
+            drop(STATE.replace(self.0.take()));
         }
     }
-    let mut restore =
-        Restore(SavedThread(Some(ThreadState::new(env, thread)), SavedSpans::default()));
-    restore.0.swap();
+    let _restore = Restore(STATE.replace(Some(ThreadState::new(env, thread))));
     body();
 }

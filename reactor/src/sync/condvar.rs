@@ -62,7 +62,7 @@ impl Condvar {
     /// As [`wait`](Self::wait), for at most `limit`.
     #[track_caller]
     pub fn wait_timeout<'a, T>(&self, guard: MutexGuard<'a, T>, limit: Duration) -> Timed<'a, T> {
-        self.wait_until(guard, Some(seam::now() + limit))
+        self.wait_until(guard, Some(seam::exact_now() + limit))
     }
 
     /// As [`wait_while`](Self::wait_while), for at most `limit` in all.
@@ -73,9 +73,9 @@ impl Condvar {
         limit: Duration,
         mut condition: impl FnMut(&mut T) -> bool,
     ) -> Timed<'a, T> {
-        let deadline = seam::now() + limit;
+        let deadline = seam::exact_now() + limit;
         while condition(&mut guard) {
-            if seam::now() >= deadline {
+            if seam::exact_now() >= deadline {
                 return Ok((guard, WaitTimeoutResult(true)));
             }
             guard = self.wait_until(guard, Some(deadline))?.0;

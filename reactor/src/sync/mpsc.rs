@@ -110,7 +110,7 @@ impl<T> Receiver<T> {
     /// As [`recv`](Self::recv), for at most `limit`.
     #[track_caller]
     pub fn recv_timeout(&self, limit: Duration) -> Result<T, RecvTimeoutError> {
-        self.take(Some(seam::now() + limit))
+        self.take(Some(seam::exact_now() + limit))
     }
 
     /// A message, if there is one now.
@@ -143,7 +143,7 @@ impl<T> Receiver<T> {
                 return Ok(message);
             } else if state.senders == 0 {
                 return Err(RecvTimeoutError::Disconnected);
-            } else if deadline.is_some_and(|deadline| seam::now() >= deadline)
+            } else if deadline.is_some_and(|deadline| seam::exact_now() >= deadline)
                 && channel.senders.is_empty()
             {
                 return Err(RecvTimeoutError::Timeout);

@@ -24,7 +24,7 @@ pub use join::{JoinHandle, spawn, spawn_named};
 pub use local_key::LocalKey;
 pub use reloop_model::ThreadKind;
 
-use crate::seam::{Access, Wait, state};
+use crate::seam::{Access, Wait, exact_now, state};
 use crate::{time, wait};
 use reloop_model::Kind;
 use std::panic::Location;
@@ -35,11 +35,17 @@ use std::time::Duration;
 /// It is not refused on an event loop, where it holds up every other handler.
 #[track_caller]
 pub fn sleep(duration: Duration) {
+    sleep_unless(duration, |_| false);
+}
+
+/// As [`sleep`], until `is_done`, which must arrange for the waker to be woken when that changes.
+#[track_caller]
+pub(crate) fn sleep_unless(duration: Duration, is_done: impl FnMut(&std::task::Waker) -> bool) {
     let site = Location::caller();
     state::with(|state| {
         state.env.trace(|| Kind::Sleeps { duration: time::nanos(duration), site: site.into() });
     });
-    wait::until(Wait::Sleep(site), Some(time::now() + duration), |_| false);
+    wait::until(Wait::Sleep(site), Some(exact_now() + duration), is_done);
 }
 
 /// The calling thread.

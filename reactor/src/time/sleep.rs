@@ -1,8 +1,8 @@
 //! Waiting for a time without blocking.
 
-use super::{Instant, nanos, now};
+use super::{Instant, nanos};
 use crate::context::{EventLoop, current};
-use crate::seam::{Site, state};
+use crate::seam::{Site, exact_now, state};
 use crate::wait::AlarmKey;
 use crate::{Error, Result};
 use reloop_model::Act;
@@ -27,7 +27,7 @@ pub struct Sleep {
 /// Ends `duration` from now.
 #[track_caller]
 pub fn sleep(duration: Duration) -> Sleep {
-    sleep_until(now() + duration)
+    sleep_until(exact_now() + duration)
 }
 
 /// Ends at `deadline`.
@@ -59,7 +59,7 @@ pub(crate) fn timeout_at<F: IntoFuture>(
     future: F,
     site: Site,
 ) -> impl Future<Output = Result<F::Output>> {
-    let (future, mut sleep) = (future.into_future(), Sleep::until(now() + limit));
+    let (future, mut sleep) = (future.into_future(), Sleep::until(exact_now() + limit));
     async move {
         let mut future = pin!(future);
         poll_fn(|cx| match future.as_mut().poll(cx) {

@@ -1,13 +1,14 @@
 //! Work that must be done before a context is gone.
 
 use crate::handoff::sync::Mutex;
+use crate::seam::Site;
 use crate::{Context, Error, Result, Task};
 use std::panic::Location;
 
 type Hook = Box<dyn FnOnce() -> Task<Result<()>> + Send>;
 
 /// Those of one deployment, or of a reactor. `None` once they have all run.
-pub(crate) struct CloseHooks(Mutex<Option<Vec<(Context, Hook)>>>);
+pub(crate) struct CloseHooks(Mutex<Option<Vec<(Context, Site, Hook)>>>);
 
 impl Default for CloseHooks {
     fn default() -> Self {
@@ -17,14 +18,14 @@ impl Default for CloseHooks {
 
 impl CloseHooks {
     pub(crate) async fn run(&self) {
-        while let Some((context, hook)) = self.take_newest() {
+        while let Some((context, site, hook)) = self.take_newest() {
             if let Err(error) = hook().into_completion().untraced().await.and_then(|ended| ended) {
-                context.report(error);
+                context.report_failed_clean_up(error, site);
             }
         }
     }
 
-    fn take_newest(&self) -> Option<(Context, Hook)> {
+    fn take_newest(&self) -> Option<(Context, Site, Hook)> {
         let mut hooks = self.0.lock();
         hooks.take_if(|hooks| hooks.is_empty());
         hooks.as_mut()?.pop()
@@ -37,7 +38,7 @@ impl Context {
     /// reactor closes, after the verticles and before the bus and the pools.
     ///
     /// Hooks run one at a time, newest first. An `Err` or a panic goes to the
-    /// [failure handler](Self::on_failure). This fails if the hooks have run already.
+    /// [failure handler](Self::on_failure), and if there is none, it fails a test. This fails if the hooks have run already.
     #[track_caller]
     pub fn on_close<F>(&self, hook: impl FnOnce() -> F + Send + 'static) -> Result<()>
     where
@@ -50,7 +51,7 @@ impl Context {
             None => (self.reactor().deployments(), Error::Closed),
         };
         let hook: Hook = Box::new(move || context.spawn_at(async { hook().await }, site));
-        set.close_hooks.0.lock().as_mut().ok_or(refusal)?.push((self.clone(), hook));
+        set.close_hooks.0.lock().as_mut().ok_or(refusal)?.push((self.clone(), site, hook));
         Ok(())
     }
 }

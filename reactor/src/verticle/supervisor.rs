@@ -133,7 +133,7 @@ impl Supervisor {
             caller.finish(stop_failures.next().map_or(Ok(()), Err));
         }
         for failure in stop_failures {
-            self.context.report(failure);
+            self.context.report_failed_clean_up(failure, self.site);
         }
     }
 

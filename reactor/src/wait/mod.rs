@@ -50,7 +50,7 @@ pub(crate) fn until(
 ) -> bool {
     let waker = waker();
     while !done(&waker) {
-        if deadline.is_some_and(|deadline| seam::now() >= deadline) {
+        if deadline.is_some_and(|deadline| seam::exact_now() >= deadline) {
             return false;
         }
         park(wait, deadline);

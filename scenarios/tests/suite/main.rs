@@ -5,8 +5,6 @@
 mod cluster;
 mod dispatch;
 mod failures;
-#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
-mod files;
 mod http;
 mod lab_commands;
 mod layers;
@@ -15,7 +13,6 @@ mod linux;
 mod network;
 mod oracle;
 mod ordinary;
-mod outside_holder;
 mod readme;
 mod released;
 mod replay;

@@ -5,7 +5,7 @@ use quote::{quote, quote_spanned};
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{Attribute, Error, ItemFn, Meta, Token};
+use syn::{Attribute, Error, Expr, ItemFn, Meta, Token, parse_quote};
 
 /// Makes a test of a plain `fn`, or of an `async fn` that takes a `Reactor` or nothing.
 ///
@@ -13,6 +13,9 @@ use syn::{Attribute, Error, ItemFn, Meta, Token};
 /// `#[reloop_sim::test(loops = 2, seeds = 1000, native = false)]`. `snapshot` also compares the
 /// summary with an insta snapshot, and `snapshot = "dir"` keeps that in `dir`, relative to the
 /// test's file.
+///
+/// Above `#[tokio::test]` or `#[tokio::main]`, it runs the test on that runtime. With
+/// `#[should_panic]`, every run must panic.
 #[proc_macro_attribute]
 pub fn test(
     options: proc_macro::TokenStream,
@@ -24,10 +27,23 @@ pub fn test(
 fn expand(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
     let mut body: ItemFn = syn::parse2(item)?;
     let name = body.sig.ident.clone();
-    // `#[tokio::main]` and its like make a plain `fn` of the body. The others are the test's.
-    let is_main = |it: &Attribute| it.path().segments.last().is_some_and(|it| it.ident == "main");
-    let attributes: Vec<_>;
-    (body.attrs, attributes) = std::mem::take(&mut body.attrs).into_iter().partition(is_main);
+    let (mut attributes, mut settings) = (Vec::new(), Vec::new());
+    for attribute in std::mem::take(&mut body.attrs) {
+        let path = Vec::from_iter(attribute.path().segments.iter().map(|it| it.ident.to_string()));
+        match Vec::from_iter(path.iter().map(String::as_str))[..] {
+            // Another macro has added the test runner's, and so will this one.
+            ["test"] | ["core" | "std", "prelude", _, "test"] => {}
+            // The test runner's would pass on any failure, and on the text of its report.
+            ["should_panic"] => {
+                let text = expected_text(&attribute)?;
+                settings.push(quote!(.should_panic(#text)));
+            }
+            // These make a plain `fn` of the body.
+            ["tokio", "test"] => body.attrs.push(as_tokio_main(attribute)?),
+            [.., "main"] => body.attrs.push(attribute),
+            _ => attributes.push(attribute),
+        }
+    }
     let is_async = body.sig.asyncness.is_some() && body.attrs.is_empty();
     let inputs = &body.sig.inputs;
     let run = match (is_async, inputs.len()) {
@@ -41,7 +57,6 @@ fn expand(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
         }
     };
 
-    let mut settings = Vec::new();
     let compare = quote!(::reloop_sim::assert_summary!(stringify!(#name), report));
     let mut finish = quote!(drop(report));
     for option in Punctuated::<Meta, Token![,]>::parse_terminated.parse2(options)? {
@@ -61,16 +76,54 @@ fn expand(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
         }
     }
 
+    let registration =
+        (!is_registered(&body, &attributes)).then(|| quote!(#[::core::prelude::v1::test]));
     Ok(quote! {
-        #[::core::prelude::v1::test]
+        #registration
         #(#attributes)*
         fn #name() {
             #body
             let report = ::reloop_sim::Sim::new()
-                .test_path(concat!(module_path!(), "::", stringify!(#name)))
+                .test_path(concat!(module_path!(), "::", stringify!(#name)), option_env!("CARGO_MANIFEST_DIR"))
                 #(#settings)*
                 .#run;
             #finish;
         }
     })
+}
+
+/// `test_case` puts `#[test]` above the other attributes of each plain case. The compiler has then
+/// taken that already, and only this lint setting, which it adds too, is left to show it.
+fn is_registered(case: &ItemFn, attributes: &[Attribute]) -> bool {
+    let marker = quote!(allow(clippy::bool_assert_comparison)).to_string();
+    let is_marker = |Attribute { meta, .. }: &Attribute| quote!(#meta).to_string() == marker;
+    let calls_its_source = quote!(#case).to_string().contains("let _result = super ::");
+    case.sig.asyncness.is_none() && calls_its_source && attributes.iter().any(is_marker)
+}
+
+fn expected_text(attribute: &Attribute) -> syn::Result<Expr> {
+    match &attribute.meta {
+        Meta::Path(_) => Ok(parse_quote!("")),
+        Meta::NameValue(pair) => Ok(pair.value.clone()),
+        Meta::List(list) => match list.parse_args()? {
+            Meta::NameValue(pair) if pair.path.is_ident("expected") => Ok(pair.value),
+            other => Err(Error::new(other.span(), "expected `expected = \"text\"`")),
+        },
+    }
+}
+
+/// The two differ only in their default flavour.
+fn as_tokio_main(test: Attribute) -> syn::Result<Attribute> {
+    let mut arguments = match &test.meta {
+        Meta::Path(_) => Punctuated::new(),
+        meta => {
+            meta.require_list()?.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated)?
+        }
+    };
+    if !arguments.iter().any(|argument| argument.path().is_ident("flavor")) {
+        arguments.push(parse_quote!(flavor = "current_thread"));
+    }
+    let mut path = test.path().clone();
+    path.segments.last_mut().into_iter().for_each(|last| last.ident = parse_quote!(main));
+    Ok(parse_quote!(#[#path(#arguments)]))
 }

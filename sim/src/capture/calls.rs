@@ -6,11 +6,11 @@ use super::arguments::{Arguments, timeval};
 use super::{descriptor_calls, real_calls, transfers};
 use crate::os::clock::Clock;
 use crate::os::{Answer, World, here, real};
-use crate::schedule::{Points, membership};
-use crate::threads::{self, Word, captures};
+use crate::schedule::membership;
+use crate::threads::captures;
 use libc::{EFAULT, c_long};
-use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use syscalls::Sysno;
 
 /// Runs `work` as the simulator, for a thread whose captures are on. `None` if it is in no run.
@@ -18,7 +18,7 @@ use syscalls::Sysno;
 pub(super) fn inside<R>(work: impl FnOnce(&Arc<World>) -> R) -> Option<R> {
     captures::set(false);
     let result = here::with(work);
-    // The thread may have been released from its run meanwhile.
+    // The child of a `fork` has left the run meanwhile.
     captures::set(membership::is_in_any());
     result
 }
@@ -55,6 +55,11 @@ pub(super) unsafe fn simulate(world: &Arc<World>, call: Sysno, given: Arguments)
             Sysno::gettimeofday => {
                 given.put(0, timeval(world.read_clock(Clock::Wall))).and(given.put(1, [0_i32; 2]))
             }
+            #[cfg(target_arch = "x86_64")]
+            Sysno::time => {
+                let now = world.read_clock(Clock::Wall).as_secs();
+                given.put(0, now).map(|_| now as usize)
+            }
             Sysno::nanosleep => world.sleep(given.time(0)?.ok_or(EFAULT)?),
             Sysno::clock_nanosleep => {
                 let clock = Clock::with_id(first).ok_or(libc::EINVAL)?;
@@ -73,11 +78,9 @@ pub(super) unsafe fn simulate(world: &Arc<World>, call: Sysno, given: Arguments)
             }
             Sysno::gettid => Ok(world.own_thread_number()),
             Sysno::getcpu => given.put(0, 0_u32).and(given.put(1, 0_u32)),
-            Sysno::sched_getaffinity if world.plan.points >= Points::Calls => {
+            Sysno::sched_getaffinity => {
                 let mask = given.room::<u8>(2, given.0[1]);
-                mask.fill(0);
-                (0..world.cores().min(8 * mask.len()))
-                    .for_each(|core| mask[core / 8] |= 1 << (core % 8));
+                super::symbols::first_cores(mask, world.cores());
                 Ok(mask.len())
             }
             // These would change the one real thread, and nothing that a run can notice.
@@ -90,9 +93,7 @@ pub(super) unsafe fn simulate(world: &Arc<World>, call: Sysno, given: Arguments)
             Sysno::sigaltstack => {
                 given.put(1, libc::stack_t { ss_sp: 1 as _, ss_flags: 0, ss_size: 0 })
             }
-            Sysno::exit_group if world.setting.is_sealed => {
-                world.end_process(format!("called `exit({first})`"))
-            }
+            Sysno::exit_group => world.end_process(format!("called `exit({first})`")),
             Sysno::exit => world.abandon_thread(),
 
             Sysno::eventfd2 => world.create_counter(first as u32, given.int(1)),
@@ -119,11 +120,7 @@ pub(super) unsafe fn simulate(world: &Arc<World>, call: Sysno, given: Arguments)
                 Ok(bytes.len())
             }
             // Whether a replay prints to a terminal must not change what it prints.
-            Sysno::ioctl
-                if is_terminal_request(given)
-                    && world.is_output(first)
-                    && world.setting.is_sealed =>
-            {
+            Sysno::ioctl if is_terminal_request(given) && world.is_output(first) => {
                 Err(libc::ENOTTY)
             }
             Sysno::socket => match first {
@@ -163,7 +160,7 @@ unsafe fn on_disk(world: &Arc<World>, call: Sysno, given: Arguments) -> Option<A
     None
 }
 
-pub(super) fn futex_command(operation: i32) -> i32 {
+fn futex_command(operation: i32) -> i32 {
     operation & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME)
 }
 
@@ -171,16 +168,11 @@ pub(super) fn futex_command(operation: i32) -> i32 {
 /// Invariant 1.
 unsafe fn futex(world: &World, given: Arguments) -> Answer {
     let (address, operation, value) = (given.0[0], given.int(1), given.int(2));
+    #[cfg(kernel)]
+    super::heap::note_lock_word(address);
     match futex_command(operation) {
         libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => {
-            let mut woken = 0;
-            if !world.setting.is_sealed {
-                // Threads outside the run may wait on the same word.
-                threads::count_wake(address);
-                // SAFETY: invariant 1.
-                woken = unsafe { real::call(libc::SYS_futex, given.0) }?;
-            }
-            Ok(woken + world.futex_wake(address, value.max(1) as usize))
+            Ok(world.futex_wake(address, value.max(1) as usize))
         }
         // A waiter must expect to be woken for no reason, so waking them all will do.
         libc::FUTEX_REQUEUE | libc::FUTEX_CMP_REQUEUE => Ok(world.futex_wake(address, usize::MAX)),
@@ -192,17 +184,12 @@ unsafe fn futex(world: &World, given: Arguments) -> Answer {
                 libc::FUTEX_WAIT => time,
                 _ => world.time_until(clock, time),
             });
-            let wait_for_real = |patience| {
-                let patience = real::timespec(patience);
-                let wait = (libc::FUTEX_WAIT | operation & libc::FUTEX_PRIVATE_FLAG) as usize;
-                let arguments = [address, wait, given.0[2], &raw const patience as usize];
-                // SAFETY: invariant 1, and the time is valid.
-                unsafe { real::call(libc::SYS_futex, arguments) }.is_ok()
-            };
-            // SAFETY: `futex_wait` drops the word before it returns.
-            let word =
-                unsafe { Word::new(NonNull::new(address as _).ok_or(EFAULT)?, value as u32) };
-            world.futex_wait(word, limit, wait_for_real)
+            // SAFETY: invariant 1.
+            let word = unsafe { (address as *const AtomicU32).as_ref() }.ok_or(EFAULT)?;
+            if word.load(SeqCst) != value as u32 {
+                return Err(libc::EAGAIN);
+            }
+            world.futex_wait(address, limit)
         }
         // SAFETY: invariant 1.
         _ => unsafe { real_calls::pass_on(world, Sysno::futex, given) },

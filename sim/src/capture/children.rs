@@ -112,10 +112,10 @@ pub(super) unsafe fn clone(mut given: Arguments, return_address: usize) -> Answe
 }
 
 fn prepare(world: &World, given: Arguments) -> Result<Inheritance, i32> {
-    if given.int(0) & libc::CLONE_THREAD != 0 && world.setting.is_sealed {
+    if given.int(0) & libc::CLONE_THREAD != 0 {
         world.lock().fail(Mishap::Uncontrolled {
             what: "started a thread without `pthread_create`, which no seed can control".into(),
-            advice: "With `Mode::Coroutines` such a thread runs for real, outside the run.".into(),
+            advice: "With `Mode::Threads` such a thread runs for real, outside the run.".into(),
             stack: Stack::here(),
         });
         return Err(libc::EAGAIN);

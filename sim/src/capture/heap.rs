@@ -1,17 +1,21 @@
-//! The two heaps of a sealed process: the program's and the simulator's.
+//! The heaps of a test's child process: that of its set-up, and once it is sealed, the program's and
+//! the simulator's.
 //!
 //! Addresses reach the schedule, through ahash, parking_lot and others. So the program's must not
 //! depend on what the test runner did before, nor on how much the simulator records. libc's
-//! allocator could promise neither. Blocks are never merged, since a run is short.
+//! allocator could promise neither, and could not list its blocks. Blocks are never merged, since a
+//! run is short.
 //!
 //! Invariants, besides the folder's:
 //! 7. A sealed process has one OS thread, and nothing here switches threads while it uses a heap.
+//!    Until then only the set-up's heap is used, under its lock.
 //! 8. Each block that is given out has a [`Header`] just before it.
-//! 9. The program's heap is zero from its top on.
+//! 9. The program's heap and the set-up's are zero from their tops on.
 
 #![expect(unsafe_code, reason = "is an allocator")]
 
 use crate::os::real;
+use crate::threads::{Lock, captures, lineage};
 use std::cell::UnsafeCell;
 use std::ops::Range;
 use std::ptr;
@@ -25,11 +29,25 @@ const CLASSES: usize = SMALL / GRAIN + 1 + 4 * 32;
 /// No machine could give this much, so the request fails as it would natively.
 const ABSURD: usize = 1 << 41;
 
-const STARTS: [usize; 2] = [0x1000_0000_0000, 0x1800_0000_0000];
-pub(crate) const ADDRESSES: Range<usize> = STARTS[0]..0x2000_0000_0000;
+/// By [`Owner`].
+const STARTS: [usize; 3] = [0x1000_0000_0000, 0x1800_0000_0000, 0x0800_0000_0000];
+pub(crate) const ADDRESSES: Range<usize> = STARTS[2]..0x2000_0000_0000;
 const SIMULATORS_LIMIT: usize = 8 << 30;
+/// Heaps are mapped so much at a time, since `ulimit -v` counts even what is never used.
+const CHUNK: usize = 64 << 20;
+/// The pages of a free block of this size are given back to Linux.
+const HUGE: usize = 4 << 20;
 /// What a run uses beyond this is given back to Linux afterwards.
 const KEPT: usize = 32 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Owner {
+    Simulator,
+    Program,
+    SetUp,
+}
+
+use Owner::{Program, SetUp, Simulator};
 
 #[repr(C)]
 struct Header {
@@ -44,6 +62,8 @@ struct Heap {
     /// Where the current run's blocks begin.
     floor: usize,
     top: usize,
+    /// Up to where it is known to be mapped, and may grow.
+    mapped: usize,
     end: usize,
     /// How much at the floor outlasts the run.
     lasting: usize,
@@ -51,20 +71,26 @@ struct Heap {
     free: [*mut u8; CLASSES],
 }
 
-struct Heaps(UnsafeCell<[Heap; 2]>);
+struct Heaps(UnsafeCell<[Heap; 3]>);
 
 // SAFETY: invariant 7.
 unsafe impl Sync for Heaps {}
 
 const UNUSED: Heap =
-    Heap { floor: 0, top: 0, end: 0, lasting: 0, free: [ptr::null_mut(); CLASSES] };
-static HEAPS: Heaps = Heaps(UnsafeCell::new([UNUSED; 2]));
+    Heap { floor: 0, top: 0, mapped: 0, end: 0, lasting: 0, free: [ptr::null_mut(); CLASSES] };
+static HEAPS: Heaps = Heaps(UnsafeCell::new([UNUSED; 3]));
 static IS_SEALED: AtomicBool = AtomicBool::new(false);
+static IS_IN_USE: AtomicBool = AtomicBool::new(false);
+static SET_UP_LOCK: Lock<()> = Lock::new(());
+/// The words of the set-up's heap that this run has used as locks.
+static LOCK_WORDS: Lock<Vec<usize>> = Lock::new(Vec::new());
 
 /// Why there is no block.
 pub(super) enum Refusal {
     Absurd,
     OverLimit,
+    /// Linux would map no more.
+    Unmapped,
 }
 
 #[inline(always)]
@@ -72,10 +98,68 @@ pub(crate) fn is_sealed() -> bool {
     IS_SEALED.load(Relaxed)
 }
 
+/// Whose heap the calling thread's next block comes from, if not libc's.
 #[inline(always)]
-fn with<R>(is_programs: bool, use_it: impl FnOnce(&mut Heap) -> R) -> R {
+pub(super) fn owner_of_next_block() -> Option<Owner> {
+    if is_sealed() {
+        return Some(if captures::are_on() { Program } else { Simulator });
+    }
+    // What the harness allocates differs between a sweep and a replay.
+    (IS_IN_USE.load(Relaxed) && !lineage::is_in_harness()).then_some(SetUp)
+}
+
+#[inline(always)]
+fn owner_of(address: usize) -> Owner {
+    match address {
+        _ if address >= STARTS[Program as usize] => Program,
+        _ if address >= STARTS[Simulator as usize] => Simulator,
+        _ => SetUp,
+    }
+}
+
+#[inline(always)]
+fn with<R>(owner: Owner, use_it: impl FnOnce(&mut Heap) -> R) -> R {
+    let _guard = (owner == SetUp).then(|| SET_UP_LOCK.lock());
     // SAFETY: invariant 7, and no caller nests these.
-    use_it(unsafe { &mut (*HEAPS.0.get())[is_programs as usize] })
+    use_it(unsafe { &mut *HEAPS.0.get().cast::<Heap>().add(owner as usize) })
+}
+
+impl Heap {
+    fn open(&mut self, owner: Owner, limit: usize) {
+        let start = STARTS[owner as usize];
+        let end = start + limit.min(ABSURD).next_multiple_of(PAGE).max(PAGE);
+        *self = Self { floor: start, top: start, mapped: start, end, ..UNUSED };
+    }
+
+    #[inline(always)]
+    fn grow_to(&mut self, top: usize) -> Result<(), Refusal> {
+        if top > self.mapped.min(self.end) {
+            self.map_up_to(top)?;
+        }
+        self.top = top;
+        Ok(())
+    }
+
+    #[cold]
+    fn map_up_to(&mut self, top: usize) -> Result<(), Refusal> {
+        if top > self.end {
+            return Err(Refusal::OverLimit);
+        }
+        let access = (libc::PROT_READ | libc::PROT_WRITE) as usize;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        let flags = (flags | libc::MAP_FIXED_NOREPLACE) as usize;
+        while self.mapped < top {
+            // SAFETY: it replaces no mapping.
+            match unsafe {
+                real::call(libc::SYS_mmap, [self.mapped, CHUNK, access, flags, usize::MAX])
+            } {
+                // A rewind forgets what an earlier run has mapped.
+                Ok(_) | Err(libc::EEXIST) => self.mapped += CHUNK,
+                Err(_) => return Err(Refusal::Unmapped),
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The class of blocks that can hold `size` bytes, and their capacity.
@@ -99,71 +183,113 @@ unsafe fn header<'a>(block: *mut u8) -> &'a mut Header {
     unsafe { &mut *block.cast::<Header>().sub(1) }
 }
 
-/// Makes `malloc` use these heaps from now on.
+/// Makes `malloc` use the set-up's heap from now on. No other thread may have started.
+pub(crate) fn begin_set_up() {
+    with(SetUp, |heap| heap.open(SetUp, ABSURD));
+    IS_IN_USE.store(true, Relaxed);
+}
+
+/// Makes it use the other two.
 ///
 /// # Safety
 /// Invariant 7 must hold from now on.
 pub(crate) unsafe fn seal(limit: usize) -> Result<(), i32> {
-    for (is_programs, size) in [(false, SIMULATORS_LIMIT), (true, limit.min(ABSURD))] {
-        let (start, size) = (STARTS[is_programs as usize], size.next_multiple_of(PAGE).max(PAGE));
-        let access = (libc::PROT_READ | libc::PROT_WRITE) as usize;
-        let flags = libc::MAP_PRIVATE
-            | libc::MAP_ANONYMOUS
-            | libc::MAP_NORESERVE
-            | libc::MAP_FIXED_NOREPLACE;
-        // SAFETY: it replaces no mapping.
-        unsafe { real::call(libc::SYS_mmap, [start, size, access, flags as usize, usize::MAX]) }?;
-        with(is_programs, |heap| (heap.floor, heap.top, heap.end) = (start, start, start + size));
+    for (owner, limit) in [(Simulator, SIMULATORS_LIMIT), (Program, limit)] {
+        let mapped = with(owner, |heap| {
+            heap.open(owner, limit);
+            heap.map_up_to(heap.top + 1)
+        });
+        mapped.map_err(|_| libc::ENOMEM)?;
     }
     IS_SEALED.store(true, Relaxed);
+    IS_IN_USE.store(true, Relaxed);
     Ok(())
 }
 
 #[inline(always)]
 pub(super) fn owns(block: *mut u8) -> bool {
-    block.addr().wrapping_sub(ADDRESSES.start) < ADDRESSES.end - ADDRESSES.start && is_sealed()
+    block.addr().wrapping_sub(ADDRESSES.start) < ADDRESSES.end - ADDRESSES.start
+        && IS_IN_USE.load(Relaxed)
+}
+
+#[inline(always)]
+pub(crate) fn is_of_set_up(address: usize) -> bool {
+    (STARTS[SetUp as usize]..STARTS[Simulator as usize]).contains(&address)
+}
+
+/// The blocks of the set-up that are in use, in order.
+pub(crate) fn blocks_of_set_up() -> Vec<Range<usize>> {
+    debug_assert!(lineage::is_in_harness(), "the list must come from another heap");
+    with(SetUp, |heap| {
+        let (mut blocks, mut next) = (Vec::new(), heap.floor);
+        while next < heap.top {
+            let start = next + size_of::<Header>();
+            // SAFETY: blocks lie end to end, and invariant 8 holds for free ones too.
+            let Header { capacity, shift } = *unsafe { header(start as *mut u8) };
+            next = start + capacity;
+            blocks.extend((shift != FREED).then_some(start..next));
+        }
+        blocks
+    })
+}
+
+/// The run uses the 32 bits at `address` to wait or to name a lock, and not to hold a value.
+#[inline(always)]
+pub(crate) fn note_lock_word(address: usize) {
+    if is_of_set_up(address) {
+        let (_captures, mut words) = (captures::off(), LOCK_WORDS.lock());
+        if let Err(place) = words.binary_search(&address) {
+            words.insert(place, address);
+        }
+    }
+}
+
+/// Whether the 32 bits at `address` are such a word.
+pub(crate) fn is_lock_word(address: usize) -> bool {
+    LOCK_WORDS.lock().binary_search(&address).is_ok()
 }
 
 /// Where such a block lies depends on how much the run records.
 pub(super) fn is_simulators(address: usize) -> bool {
-    (STARTS[0]..STARTS[1]).contains(&address)
+    owns(address as *mut u8) && owner_of(address) == Simulator
 }
 
 /// Also returns whether the block is known to be zero.
 #[inline(always)]
-pub(super) fn allocate(is_programs: bool, size: usize) -> Result<(*mut u8, bool), Refusal> {
+pub(super) fn allocate(owner: Owner, size: usize) -> Result<(*mut u8, bool), Refusal> {
     if size >= ABSURD {
         return Err(Refusal::Absurd);
     }
     let (class, capacity) = class_of(size);
-    with(is_programs, |heap| {
+    with(owner, |heap| {
         let reused = heap.free[class];
         if !reused.is_null() {
             // SAFETY: see `Heap::free`, and invariant 8.
             unsafe {
                 heap.free[class] = reused.cast::<*mut u8>().read();
                 header(reused).shift = 0;
+                // An old pointer left there would seem to lead to more of the test's data.
+                if owner == SetUp {
+                    reused.write_bytes(0, capacity);
+                }
             }
-            return Ok((reused, false));
+            return Ok((reused, owner == SetUp));
         }
         let block = heap.top + size_of::<Header>();
-        if block + capacity > heap.end {
-            return Err(Refusal::OverLimit);
-        }
-        heap.top = block + capacity;
+        heap.grow_to(block + capacity)?;
         // SAFETY: the room is mapped, and was not in use.
         unsafe { *header(block as *mut u8) = Header { capacity, shift: 0 } };
-        Ok((block as *mut u8, is_programs))
+        Ok((block as *mut u8, owner != Simulator))
     })
 }
 
 /// `alignment` must be a power of two.
 pub(super) fn allocate_aligned(
-    is_programs: bool,
+    owner: Owner,
     size: usize,
     alignment: usize,
 ) -> Result<*mut u8, Refusal> {
-    let (block, _) = allocate(is_programs, size.saturating_add(alignment.saturating_sub(GRAIN)))?;
+    let (block, _) = allocate(owner, size.saturating_add(alignment.saturating_sub(GRAIN)))?;
     let shift = block.addr().next_multiple_of(alignment) - block.addr();
     // SAFETY: a shift is at least a grain, so the second header fits inside the block.
     unsafe {
@@ -185,10 +311,19 @@ pub(super) unsafe fn free(block: *mut u8) {
         if shift == FREED || header(block.sub(shift)).shift == FREED {
             std::process::abort();
         }
-        let block = block.sub(shift);
+        let (block, owner) = (block.sub(shift), owner_of(block.addr()));
+        // A run's addresses must not depend on what the test runner did.
+        if owner == SetUp && is_sealed() {
+            return;
+        }
         header(block).shift = FREED;
-        let (class, _) = class_of(header(block).capacity);
-        with(block.addr() >= STARTS[1], |heap| {
+        let (class, capacity) = class_of(header(block).capacity);
+        if capacity >= HUGE {
+            let (start, advice) =
+                (block.addr().next_multiple_of(PAGE), libc::MADV_DONTNEED as usize);
+            _ = real::call(libc::SYS_madvise, [start, capacity - 2 * PAGE, advice]);
+        }
+        with(owner, |heap| {
             block.cast::<*mut u8>().write(heap.free[class]);
             heap.free[class] = block;
         });
@@ -210,36 +345,39 @@ pub(super) unsafe fn grow_in_place(block: *mut u8, size: usize) -> bool {
     // SAFETY: the caller's.
     let header = unsafe { header(block) };
     let (_, capacity) = class_of(size.min(ABSURD));
-    with(block.addr() >= STARTS[1], |heap| {
+    let owner = owner_of(block.addr());
+    let may_grow = owner != SetUp || !is_sealed();
+    with(owner, |heap| {
         let is_last = header.shift == 0 && block.addr() + header.capacity == heap.top;
-        let fits = is_last && size < ABSURD && block.addr() + capacity <= heap.end;
+        let fits =
+            may_grow && is_last && size < ABSURD && heap.grow_to(block.addr() + capacity).is_ok();
         if fits {
-            (header.capacity, heap.top) = (capacity, block.addr() + capacity);
+            header.capacity = capacity;
         }
         fits
     })
 }
 
 /// Lets the runs begin on fresh pages. Returns the part of each heap that was used before them.
-pub(crate) fn begin_runs() -> [Range<usize>; 2] {
-    [false, true].map(|is_programs| {
-        with(is_programs, |heap| {
+pub(crate) fn begin_runs() -> [Range<usize>; 3] {
+    [Simulator, Program, SetUp].map(|owner| {
+        with(owner, |heap| {
             let floor = heap.top.next_multiple_of(PAGE).min(heap.end);
-            *heap = Heap { floor, top: floor, end: heap.end, ..UNUSED };
-            STARTS[is_programs as usize]..floor
+            *heap = Heap { floor, top: floor, mapped: heap.mapped, end: heap.end, ..UNUSED };
+            STARTS[owner as usize].min(floor)..floor
         })
     })
 }
 
 pub(crate) fn used_by_simulator() -> usize {
-    with(false, |heap| heap.top - heap.floor)
+    with(Simulator, |heap| heap.top - heap.floor)
 }
 
 /// Leaves the first `length` bytes of the simulator's heap as they are, in this run and after it.
 pub(crate) fn keep_for_simulator(length: usize) {
-    with(false, |heap| {
-        let Heap { floor, end, .. } = *heap;
-        *heap = Heap { floor, top: floor + length, end, lasting: length, ..UNUSED };
+    with(Simulator, |heap| {
+        let Heap { floor, mapped, end, .. } = *heap;
+        *heap = Heap { floor, top: floor + length, mapped, end, lasting: length, ..UNUSED };
     });
 }
 
@@ -248,16 +386,16 @@ pub(crate) fn keep_for_simulator(length: usize) {
 /// # Safety
 /// No block of this run may be used again, and the heaps must be put back before their next use.
 pub(crate) unsafe fn wipe() {
-    for is_programs in [false, true] {
-        let (floor, used) = with(is_programs, |heap| (heap.floor, heap.top - heap.floor));
-        let kept = with(is_programs, |heap| KEPT.max(heap.lasting.next_multiple_of(PAGE)));
+    for owner in [Simulator, Program] {
+        let (floor, used) = with(owner, |heap| (heap.floor, heap.top - heap.floor));
+        let kept = with(owner, |heap| KEPT.max(heap.lasting.next_multiple_of(PAGE)));
         // SAFETY: the caller's.
         unsafe {
             if used > kept {
                 let advice = libc::MADV_DONTNEED as usize;
                 _ = real::call(libc::SYS_madvise, [floor + kept, used - kept, advice]);
             }
-            if is_programs {
+            if owner == Program {
                 (floor as *mut u8).write_bytes(0, used.min(KEPT));
             }
         }

@@ -3,10 +3,13 @@
 #![expect(unsafe_code, reason = "defines a symbol")]
 
 use super::heap;
-use crate::schedule::{Atomic, membership};
+use crate::schedule::{Atomic, Op, PointClass, Subject, membership};
+use crate::search::attention::AtomicUse;
 use crate::threads::captures;
+use reloop_model::Access;
 use std::cell::Cell;
 use std::hint::black_box;
+use std::panic::Location;
 
 // These are the flags of `cargo-reloop/hooks/lib.rs`. A change needs a new name for the symbol.
 const WRITES: u32 = 1;
@@ -17,9 +20,8 @@ const HAS_CHANGED: u32 = 8;
 thread_local!(static HAS_FIRED: Cell<bool> = const { Cell::new(false) });
 
 unsafe extern "C" {
-    // The linker puts these at the two ends of the program's image.
+    // The linker puts this at the start of the program's image.
     static __executable_start: u8;
-    static _end: u8;
 }
 
 #[unsafe(no_mangle)]
@@ -28,20 +30,21 @@ pub(super) extern "C" fn reloop_atomic_v1(address: usize, flags: u32, caller: us
         return HAS_FIRED.set(true);
     }
     let (_captures, marker) = (captures::off(), 0_u8);
-    let image = (&raw const __executable_start).addr()..(&raw const _end).addr();
     let atomic = Atomic {
         address: (heap::is_sealed() && !heap::is_simulators(address)).then_some(address),
-        is_static: image.contains(&address),
-        caller: caller.wrapping_sub(image.start),
+        caller: caller.wrapping_sub((&raw const __executable_start).addr()),
         stack_pointer: (&raw const marker).addr(),
-        writes: flags & WRITES != 0,
-        counts_references: flags & COUNTS_REFERENCES != 0,
-        is_done: flags & IS_DONE != 0,
-        has_changed: flags & HAS_CHANGED != 0,
+        operation: AtomicUse {
+            counts_references: flags & COUNTS_REFERENCES != 0,
+            is_done: flags & IS_DONE != 0,
+            has_changed: flags & HAS_CHANGED != 0,
+        },
     };
     // SAFETY: see `membership::join`. `here::enter` is its one caller, and keeps the run.
     if let Some(scheduler) = unsafe { membership::scheduler().as_ref() } {
-        scheduler.atomic_point(atomic);
+        let access = if flags & WRITES != 0 { Access::Write } else { Access::Read };
+        let (object, site) = (Subject::Atomic(atomic), Location::caller());
+        scheduler.point(Op { class: PointClass::Atomic, access, object, site, code: 0 });
     }
 }
 

@@ -1,6 +1,6 @@
-//! libc's allocator, or in a sealed process, [`heap`].
+//! libc's allocator, or in a test's child process, [`heap`].
 //!
-//! Outside one they only turn the captures off round libc's own, so that a wait for its lock is
+//! Elsewhere they only turn the captures off round libc's own, so that a wait for its lock is
 //! real (invariant 4).
 
 #![expect(unsafe_code, reason = "defines and calls C functions")]
@@ -53,8 +53,10 @@ pub(super) fn anchor() -> *const () {
 
 #[cold]
 fn refuse(why: Refusal) -> *mut u8 {
-    if matches!(why, Refusal::OverLimit) && captures::are_on() {
-        inside(|world| world.run_out_of_memory());
+    match why {
+        Refusal::OverLimit if captures::are_on() => _ = inside(|world| world.run_out_of_memory()),
+        Refusal::Unmapped if captures::are_on() => _ = inside(|world| world.run_out_of_addresses()),
+        _ => {}
     }
     // SAFETY: see `errno`.
     unsafe { errno().write(libc::ENOMEM) };
@@ -62,8 +64,8 @@ fn refuse(why: Refusal) -> *mut u8 {
 }
 
 extern "C" fn allocate(size: usize) -> *mut u8 {
-    if heap::is_sealed() {
-        return match heap::allocate(captures::are_on(), size) {
+    if let Some(owner) = heap::owner_of_next_block() {
+        return match heap::allocate(owner, size) {
             Ok((block, _)) => block,
             Err(why) => refuse(why),
         };
@@ -74,13 +76,13 @@ extern "C" fn allocate(size: usize) -> *mut u8 {
 }
 
 extern "C" fn allocate_zeroed(count: usize, size: usize) -> *mut u8 {
-    if !heap::is_sealed() {
+    let Some(owner) = heap::owner_of_next_block() else {
         let _captures = captures::off();
         // SAFETY: any size is allowed.
         return unsafe { __libc_calloc(count, size) };
-    }
+    };
     let size = count.saturating_mul(size);
-    match heap::allocate(captures::are_on(), size) {
+    match heap::allocate(owner, size) {
         Ok((block, is_zero)) => {
             if !is_zero {
                 // SAFETY: the block holds that many bytes.
@@ -93,9 +95,9 @@ extern "C" fn allocate_zeroed(count: usize, size: usize) -> *mut u8 {
 }
 
 extern "C" fn allocate_aligned(alignment: usize, size: usize) -> *mut u8 {
-    if heap::is_sealed() {
+    if let Some(owner) = heap::owner_of_next_block() {
         let alignment = alignment.checked_next_power_of_two().unwrap_or(usize::MAX);
-        return heap::allocate_aligned(captures::are_on(), size, alignment).unwrap_or_else(refuse);
+        return heap::allocate_aligned(owner, size, alignment).unwrap_or_else(refuse);
     }
     let _captures = captures::off();
     // SAFETY: any size and alignment are allowed.
@@ -143,7 +145,7 @@ unsafe extern "C" fn capacity(block: *mut u8) -> usize {
 unsafe extern "C" fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
     // SAFETY: invariant 1. Both blocks hold the bytes that are copied.
     unsafe {
-        if !heap::is_sealed() {
+        if heap::owner_of_next_block().is_none() && !heap::owns(block) {
             let _captures = captures::off();
             return __libc_realloc(block, size);
         }

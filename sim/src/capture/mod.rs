@@ -33,10 +33,6 @@ pub(crate) mod mappings;
 #[cfg(kernel)]
 mod node_calls;
 #[cfg(kernel)]
-mod open_file_calls;
-#[cfg(kernel)]
-mod path_arguments;
-#[cfg(kernel)]
 mod path_calls;
 #[cfg(captures)]
 mod pthread;
@@ -50,23 +46,17 @@ mod symbols;
 mod transfers;
 #[cfg(kernel)]
 pub(crate) mod trap;
+#[cfg(captures)]
+mod unwinding;
+#[cfg(kernel)]
+pub(crate) mod vdso;
 
 #[cfg(captures)]
 pub(crate) use pthread::as_std_thread;
 #[cfg(captures)]
 pub(crate) use symbols::sleep_instead_of_abort;
-
-/// Why the kernel cannot run here, if it cannot.
-pub(crate) fn obstacle_to_kernel() -> Option<&'static str> {
-    #[cfg(kernel)]
-    return trap::obstacle();
-    #[cfg(not(kernel))]
-    Some(if cfg!(feature = "capture") {
-        "the kernel needs x86-64 Linux with glibc"
-    } else {
-        "the feature `capture` is off"
-    })
-}
+#[cfg(captures)]
+pub(crate) use unwinding::watch_unwinding;
 
 /// Whether this program was built by `cargo reloop`, and its hooks really fire.
 pub(crate) fn has_hooks() -> bool {

@@ -4,10 +4,10 @@
 
 use super::calls::inside;
 use super::symbols::libc_own;
-use crate::os::guests::Joined;
+use crate::os::pthreads::Joined;
 use crate::os::{World, here};
 use crate::threads::destructors::{self, Destructor};
-use crate::threads::{Engine, captures};
+use crate::threads::{Engine, captures, lineage};
 use libc::{c_char, c_int, c_void, pthread_attr_t, pthread_t};
 use reloop::platform::ThreadBody;
 use reloop_model::ThreadId;
@@ -15,7 +15,7 @@ use std::cell::Cell;
 use std::ffi::CStr;
 use std::sync::Arc;
 
-type Start = extern "C" fn(*mut c_void) -> *mut c_void;
+type Start = extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 
 /// The handle of a "thread" that [`as_std_thread`] made.
 const NO_THREAD: pthread_t = 1;
@@ -74,7 +74,7 @@ unsafe extern "C" fn pthread_create(
             as unsafe extern "C" fn(_, _, _, _) -> c_int)
     };
     if !captures::are_on() {
-        return create_for_real(start, argument);
+        return start_with_lineage(start, argument, create_for_real);
     }
     if IS_BECOMING_STD_THREAD.get() {
         // SAFETY: invariant 1.
@@ -83,7 +83,7 @@ unsafe extern "C" fn pthread_create(
         return 0;
     }
     let created = inside(|world| {
-        let (id, address) = (world.invite_guest()?, argument as usize);
+        let (id, address) = (world.register_pthread()?, argument as usize);
         let body: ThreadBody = Box::new(move || {
             let exit_value = start(address as *mut c_void) as usize;
             here::with(|world| world.set_exit_value(exit_value));
@@ -95,16 +95,44 @@ unsafe extern "C" fn pthread_create(
                 if !attributes.is_null() {
                     libc::pthread_attr_getstacksize(attributes, &mut size);
                 }
-                handle.write(world.admit_coroutine(id, size, body)? as pthread_t);
+                handle.write(world.begin_coroutine(id, size, body)? as pthread_t);
             } else {
                 start_os_thread(world, id, body, create_for_real)?;
-                world.admit_os_thread(id, handle.read() as usize);
+                world.begin_os_thread(id, handle.read() as usize);
             }
         }
-        world.let_guest_start();
+        world.let_pthread_start();
         Ok(())
     });
     created.map_or_else(|| create_for_real(start, argument), |created| created.err().unwrap_or(0))
+}
+
+/// Starts a real thread of the test's, and tells it where it comes from.
+fn start_with_lineage(
+    start: Start,
+    argument: *mut c_void,
+    create: impl FnOnce(Start, *mut c_void) -> c_int,
+) -> c_int {
+    type Thread = (lineage::Lineage, Start, *mut c_void);
+    extern "C-unwind" fn begin(thread: *mut c_void) -> *mut c_void {
+        // SAFETY: it is the box made below, which only this thread is given.
+        let (lineage, start, argument) = *unsafe { Box::from_raw(thread.cast::<Thread>()) };
+        lineage.adopt();
+        start(argument)
+    }
+    // The threads that a sealed process starts must leave their thread-locals untouched.
+    #[cfg(kernel)]
+    if super::heap::is_sealed() {
+        return create(start, argument);
+    }
+    let Some(lineage) = lineage::of_next_child() else { return create(start, argument) };
+    let thread = Box::into_raw(Box::<Thread>::new((lineage, start, argument)));
+    let error = create(begin, thread.cast());
+    if error != 0 {
+        // SAFETY: no thread was given the box.
+        drop(unsafe { Box::from_raw(thread) });
+    }
+    error
 }
 
 fn start_os_thread(
@@ -113,19 +141,19 @@ fn start_os_thread(
     body: ThreadBody,
     create: impl FnOnce(Start, *mut c_void) -> c_int,
 ) -> Result<(), c_int> {
-    type Guest = (Arc<World>, ThreadId, ThreadBody);
-    extern "C" fn live(guest: *mut c_void) -> *mut c_void {
+    type Thread = (Arc<World>, ThreadId, ThreadBody);
+    extern "C-unwind" fn live(thread: *mut c_void) -> *mut c_void {
         // SAFETY: it is the box made below, which only this thread is given.
-        let (world, id, body) = *unsafe { Box::from_raw(guest.cast::<Guest>()) };
+        let (world, id, body) = *unsafe { Box::from_raw(thread.cast::<Thread>()) };
         world.live_on_os_thread(id, body);
-        world.lock().thread(id).guest.as_ref().map_or(0, |guest| guest.exit_value) as *mut c_void
+        world.exit_value(id) as *mut c_void
     }
-    let guest = Box::into_raw(Box::<Guest>::new((world.clone(), id, body)));
-    match create(live, guest.cast()) {
+    let thread = Box::into_raw(Box::<Thread>::new((world.clone(), id, body)));
+    match create(live, thread.cast()) {
         0 => Ok(()),
         error => {
             // SAFETY: no thread was given the box.
-            drop(unsafe { Box::from_raw(guest) });
+            drop(unsafe { Box::from_raw(thread) });
             Err(error)
         }
     }
@@ -133,7 +161,8 @@ fn start_os_thread(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_join(thread: pthread_t, result: *mut usize) -> c_int {
-    match captures::are_on().then(|| inside(|world| world.join_guest(thread as usize))).flatten() {
+    match captures::are_on().then(|| inside(|world| world.join_pthread(thread as usize))).flatten()
+    {
         Some(Joined::Ended { exit_value }) => {
             if !result.is_null() {
                 // SAFETY: invariant 1.
@@ -151,7 +180,7 @@ unsafe extern "C" fn pthread_join(thread: pthread_t, result: *mut usize) -> c_in
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_detach(thread: pthread_t) -> c_int {
-    let is_coroutine = || inside(|world| world.detach_guest(thread as usize)) == Some(true);
+    let is_coroutine = || inside(|world| world.detach_pthread(thread as usize)) == Some(true);
     if thread == NO_THREAD || (captures::are_on() && is_coroutine()) {
         return 0;
     }

@@ -5,7 +5,6 @@
 use super::arguments::Arguments;
 use crate::os::descriptors::{Real, Role};
 use crate::os::{Answer, World, real, table};
-use crate::schedule::Points;
 use crate::threads::captures;
 use libc::{POLLIN, POLLOUT};
 use std::time::Duration;
@@ -135,7 +134,6 @@ unsafe fn on_stream(world: &World, descriptor: i32, call: Call) -> Answer {
 
 fn open(world: &World, path: &[u8], call: impl FnOnce() -> Answer) -> Answer {
     let role = match path {
-        _ if world.plan.points < Points::Calls => Role::Plain,
         // std and num_cpus would count the cores of this machine's container.
         b"/proc/self/cgroup" => return Err(libc::ENOENT),
         b"/dev/urandom" | b"/dev/random" => Role::Random,

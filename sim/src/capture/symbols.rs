@@ -8,9 +8,8 @@
 use super::arguments::Arguments;
 use super::calls;
 use crate::os::clock::Clock;
-use crate::os::descriptors::is_above_linux;
 use crate::os::{Answer, real};
-use crate::threads::{self, captures};
+use crate::threads::{self, captures, lineage};
 use libc::{c_int, c_long, c_uint, c_void, clockid_t, timespec};
 use std::cell::Cell;
 use std::ffi::CStr;
@@ -63,19 +62,10 @@ unsafe fn enter<const N: usize>(number: c_long, given: [usize; N]) -> Answer {
     unsafe { calls::answer(number, Arguments::of(given).0) }
 }
 
-/// A tokio runtime of the scenario's may be dropped or woken after its run, and panics if its
-/// descriptors fail. So to a thread outside the run they give `pretence`, and do nothing.
-fn unless_simulated(descriptor: c_int, result: isize, pretence: isize) -> isize {
-    // SAFETY: see `errno`.
-    let is_unknown = result == -1 && unsafe { errno().read() } == libc::EBADF;
-    if is_unknown && is_above_linux(descriptor) { pretence } else { result }
-}
-
 /// Defines functions whose arguments are those of a system call.
 macro_rules! shortcuts {
     ($(
-        $number:ident: fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty
-        $(, on $descriptor:ident pretends $pretence:expr)?;
+        $number:ident: fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;
     )*) => {
         $(
             #[unsafe(no_mangle)]
@@ -84,9 +74,7 @@ macro_rules! shortcuts {
                     // SAFETY: invariant 1.
                     return in_c(unsafe { enter(libc::$number, [$($argument as usize),*]) }) as _;
                 }
-                let result = libc_own!($name($($argument),*) as unsafe extern "C" fn($($type),*) -> $result);
-                $(let result = unless_simulated($descriptor, result as isize, $pretence as isize) as _;)?
-                result
+                libc_own!($name($($argument),*) as unsafe extern "C" fn($($type),*) -> $result)
             }
         )*
         const SHORTCUTS: &[*const ()] = &[$($name as *const ()),*];
@@ -122,22 +110,20 @@ shortcuts! {
     SYS_timerfd_gettime: fn timerfd_gettime(timer: c_int, period: *mut c_void) -> c_int;
     SYS_eventfd2: fn eventfd(value: c_uint, flags: c_int) -> c_int;
     SYS_epoll_create1: fn epoll_create1(flags: c_int) -> c_int;
-    SYS_epoll_ctl: fn epoll_ctl(epoll: c_int, operation: c_int, target: c_int, event: *mut c_void) -> c_int,
-        on epoll pretends 0;
+    SYS_epoll_ctl: fn epoll_ctl(epoll: c_int, operation: c_int, target: c_int, event: *mut c_void) -> c_int;
     SYS_epoll_pwait: fn epoll_wait(epoll: c_int, events: *mut c_void, most: c_int, millis: c_int) -> c_int;
     SYS_read: fn read(file: c_int, buffer: *mut c_void, length: usize) -> isize;
-    SYS_write: fn write(file: c_int, bytes: *const c_void, length: usize) -> isize,
-        on file pretends length;
+    SYS_write: fn write(file: c_int, bytes: *const c_void, length: usize) -> isize;
     SYS_readv: fn readv(file: c_int, parts: *const libc::iovec, count: c_int) -> isize;
     SYS_writev: fn writev(file: c_int, parts: *const libc::iovec, count: c_int) -> isize;
     SYS_dup: fn dup(file: c_int) -> c_int;
-    SYS_close: fn close(file: c_int) -> c_int, on file pretends 0;
+    SYS_close: fn close(file: c_int) -> c_int;
     // libc declares these variadic. On Linux, integer arguments are passed the same either way.
     SYS_ioctl: fn ioctl(file: c_int, request: usize, argument: usize) -> c_int;
-    SYS_fcntl: fn fcntl(file: c_int, command: c_int, argument: usize) -> c_int, on file pretends 0;
+    SYS_fcntl: fn fcntl(file: c_int, command: c_int, argument: usize) -> c_int;
 }
 
-pub(super) fn all() -> [*const (); 9] {
+pub(super) fn all() -> [*const (); 11] {
     [
         SHORTCUTS.as_ptr().cast(),
         clock_nanosleep as _,
@@ -148,6 +134,8 @@ pub(super) fn all() -> [*const (); 9] {
         syscall as _,
         super::socket_calls::getaddrinfo as _,
         abort as _,
+        open64 as _,
+        super::unwinding::_Unwind_RaiseException as _,
     ]
 }
 
@@ -195,6 +183,11 @@ unsafe extern "C" fn poll(wanted: *mut libc::pollfd, count: libc::nfds_t, millis
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sched_getaffinity(thread: c_int, size: usize, mask: *mut u8) -> c_int {
+    if let Some(run) = lineage::native_run().filter(|_| !captures::are_on()) {
+        // SAFETY: invariant 1.
+        first_cores(unsafe { std::slice::from_raw_parts_mut(mask, size) }, run.cores);
+        return 0;
+    }
     if !captures::are_on() {
         return libc_own!(
             sched_getaffinity(thread, size, mask) as unsafe extern "C" fn(_, _, _) -> c_int
@@ -206,6 +199,27 @@ unsafe extern "C" fn sched_getaffinity(thread: c_int, size: usize, mask: *mut u8
         enter(libc::SYS_sched_getaffinity, [thread as usize, size, mask as usize])
     };
     in_c(filled.map(|_| 0)) as c_int
+}
+
+/// Makes `mask` the set of the first `count` processors.
+pub(super) fn first_cores(mask: &mut [u8], count: usize) {
+    mask.fill(0);
+    (0..count.min(8 * mask.len())).for_each(|core| mask[core / 8] |= 1 << (core % 8));
+}
+
+/// std takes a control group's quota for the count of cores, where that is lower. A native run must
+/// see the test's count. libc declares this variadic, as it does `syscall`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn open64(path: *const libc::c_char, flags: c_int, mode: c_uint) -> c_int {
+    // SAFETY: invariant 1.
+    let names_groups =
+        || !path.is_null() && unsafe { CStr::from_ptr(path) } == c"/proc/self/cgroup";
+    if !captures::are_on() && names_groups() && lineage::native_run().is_some() {
+        return in_c(Err(libc::ENOENT)) as c_int;
+    }
+    libc_own!(
+        open64(path, flags, mode) as unsafe extern "C" fn(*const libc::c_char, c_int, ...) -> c_int
+    )
 }
 
 #[unsafe(no_mangle)]
@@ -231,10 +245,6 @@ unsafe extern "C" fn syscall(
     if captures::are_on() && matches!(number, libc::SYS_futex | libc::SYS_getrandom) {
         // SAFETY: invariant 1.
         return in_c(unsafe { enter(number, [a, b, c, d, e, f]) }) as c_long;
-    }
-    let command = calls::futex_command(b as c_int);
-    if number == libc::SYS_futex && matches!(command, libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET) {
-        threads::count_wake(a);
     }
     libc_own!(syscall(number, a, b, c, d, e, f) as unsafe extern "C" fn(c_long, ...) -> c_long)
 }

@@ -12,10 +12,9 @@ use super::symbols::errno;
 use super::{calls, children, heap, mapped_files};
 use crate::os::signals::{self, Action};
 use crate::os::{Answer, real, table};
-use crate::threads::{Engine, ThreadMemory, captures};
+use crate::threads::captures;
 use libc::{c_int, c_long, siginfo_t, ucontext_t};
 use std::cell::Cell;
-use std::sync::OnceLock;
 
 const PR_SET_SYSCALL_USER_DISPATCH: usize = 59;
 const SYS_USER_DISPATCH: c_int = 2;
@@ -60,16 +59,10 @@ impl Drop for Trapping {
     }
 }
 
-pub(super) fn obstacle() -> Option<&'static str> {
-    static OBSTACLE: OnceLock<Option<&str>> = OnceLock::new();
-    *OBSTACLE.get_or_init(|| {
-        // SAFETY: turning the dispatch off takes no pointer, and changes nothing.
-        if unsafe { real::call(libc::SYS_prctl, [PR_SET_SYSCALL_USER_DISPATCH]) }.is_err() {
-            return Some("Linux refuses Syscall User Dispatch here; it needs 5.11 and no sandbox");
-        }
-        let memory = ThreadMemory::take(Engine::Kernel, 0).map(ThreadMemory::recycle);
-        memory.err().map(|_| "coroutines cannot be given thread-locals of their own here")
-    })
+/// Whether Linux has Syscall User Dispatch, and no sandbox refuses it.
+pub(crate) fn is_available() -> bool {
+    // SAFETY: turning the dispatch off takes no pointer. The caller is not using it.
+    unsafe { real::call(libc::SYS_prctl, [PR_SET_SYSCALL_USER_DISPATCH]) }.is_ok()
 }
 
 /// Whether reading the processor's time-stamp counter faults, as it does in a sealed run.

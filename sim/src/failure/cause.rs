@@ -23,7 +23,7 @@ pub enum FailureKind {
     StepBudget,
     /// The wall-clock limit passed.
     Stuck,
-    /// The scenario reached for something that no seed controls.
+    /// The scenario reached for something that no seed controls, or changed what it had captured.
     Uncontrolled,
     /// One seed gave two different runs.
     Nondeterministic,
@@ -40,6 +40,8 @@ pub enum FailureKind {
     /// A thread did what would have ended the process: it faulted, aborted, overflowed its stack,
     /// called `exit`, or went past the memory limit.
     Crash,
+    /// A run did not end in the panic that every run must end in.
+    NoPanic,
 }
 
 /// Carries a kind between processes, without making that a part of the public API.
@@ -60,6 +62,7 @@ enum CarriedKind {
     ReplayMismatch,
     Setup,
     Crash,
+    NoPanic,
 }
 
 /// Under this name, serde does not take it for text that is borrowed from the input.

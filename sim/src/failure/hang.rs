@@ -59,7 +59,7 @@ fn blocked(left: &mut Unfinished, thread: ThreadId, hold: &Hold, lines: Lines) -
         Hold::Future(site) => {
             let wait = left.awaits.iter().rposition(|wait| wait.thread == thread);
             let wait = wait.map(|index| left.awaits.remove(index));
-            if left.name(thread) == "main" && user_place(site).is_none() {
+            if thread == crate::schedule::MAIN && user_place(site).is_none() {
                 return None;
             }
             ("blocks", site, wait.map_or(unheld("a future"), |wait| left.explain(&wait)))
@@ -67,7 +67,7 @@ fn blocked(left: &mut Unfinished, thread: ThreadId, hold: &Hold, lines: Lines) -
         Hold::Join(other, site) => ("waits", site, to_end(other)),
         Hold::Sleep(site) => ("sleeps", site, unheld("")),
         Hold::For(what, site) => ("waits", site, unheld(what)),
-        Hold::Foreign { does, until_end_of, stack } => {
+        Hold::External { does, until_end_of, stack } => {
             let reason = until_end_of.as_ref().map_or(unheld(""), to_end);
             let (verb, place, callee) = match lines.place(stack) {
                 Some(place) => (does.clone(), Some(place.site), place.callee),
@@ -168,6 +168,14 @@ pub(super) fn cycle_after_end(
     let headline = "a deadlock among threads that the body did not wait for";
     let has_cycle = !cycle(&waiters).is_empty();
     has_cycle.then(|| explained(Cause::new(FailureKind::Deadlock, headline), trace, waiters))
+}
+
+pub(super) fn never_closed(trace: &Trace, holds: &[(ThreadId, Hold)], lines: Lines) -> Cause {
+    let headline = "the body has returned, and its reactor never closes";
+    let advice = "A close waits for close hooks and for running blocking tasks, so in production this \
+                  program would not end.";
+    let waiters = waiters(trace, trace.events.len(), holds, lines);
+    explained(Cause::new(FailureKind::Deadlock, headline), trace, waiters).with([advice])
 }
 
 pub(super) fn step_budget(

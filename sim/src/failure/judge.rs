@@ -5,7 +5,8 @@ use super::render::timeline;
 use super::source::{is_own_source, user_place};
 use super::stacks::Lines;
 use super::{Cause, FailureKind, hang};
-use crate::schedule::{Mishap, Story};
+use crate::os::Config;
+use crate::schedule::{Mishap, Record};
 use reloop_model::{Kind, Limits, Trace, Violation};
 
 /// The body's outcome, or why the run failed.
@@ -13,19 +14,38 @@ pub(crate) type Verdict = Result<String, Box<Cause>>;
 
 /// A broken rule comes first, since whatever else went wrong came later. So does a hazard, unless
 /// the run could not end, which has a report of its own.
-pub(crate) fn judge(story: &Story, limits: &Limits, lines: Lines) -> Verdict {
-    let trace = &story.trace;
+pub(crate) fn judge(record: &Record, config: &Config, limits: &Limits, lines: Lines) -> Verdict {
+    let trace = &record.trace;
     let broken = |violation| Box::new(broken_rule(trace, &violation));
     reloop_model::check(trace).map_err(broken)?;
-    let verdict = match &story.ending {
-        Ok(outcome) => Ok(outcome.clone()),
-        Err(mishap) => describe(mishap, trace, lines),
-    };
+    let verdict = judge_ending(record, config, lines);
     let kind = verdict.as_ref().err().map(|cause| cause.kind);
     if matches!(kind, None | Some(FailureKind::Panic | FailureKind::Error)) {
         reloop_model::find_hazard(trace, limits).map_err(broken)?;
     }
     verdict
+}
+
+fn judge_ending(record: &Record, config: &Config, lines: Lines) -> Verdict {
+    let ending = record.ending.as_ref().map_err(Box::as_ref);
+    let describe =
+        || ending.map_or_else(|it| describe(it, &record.trace, lines), |it| Ok(it.outcome.clone()));
+    let Some(text) = &config.required_panic else { return describe() };
+    let wanted = if text.is_empty() { String::new() } else { format!(" with {text:?}") };
+    match ending {
+        Err(Mishap::Panic { message, .. } | Mishap::BodyPanicked(message))
+            if message.contains(text) =>
+        {
+            Ok("panicked".into())
+        }
+        _ => Err(Box::new(match describe() {
+            Ok(_) => Cause::new(
+                FailureKind::NoPanic,
+                format!("it should panic{wanted}, and this run did not"),
+            ),
+            Err(cause) => cause.with([format!("Every run should panic{wanted} instead.")]),
+        })),
+    }
 }
 
 fn describe(mishap: &Mishap, trace: &Trace, lines: Lines) -> Verdict {
@@ -80,14 +100,29 @@ fn describe(mishap: &Mishap, trace: &Trace, lines: Lines) -> Verdict {
             ])
         }
         Mishap::Deadlock(holds) => hang::deadlock(trace, holds, lines),
-        Mishap::LeftWaiting { outcome, holds } => {
+        Mishap::LeftWaiting { returned, holds } => {
             let Some(cycle) = hang::cycle_after_end(trace, holds, lines) else {
-                return Ok(outcome.clone());
+                return Ok(returned.outcome.clone());
             };
             cycle
         }
         Mishap::StepBudget { limit, holds } => hang::step_budget(*limit, trace, holds, lines),
-        Mishap::EventBudget { name, limit } => {
+        Mishap::NeverClosed(holds) => hang::never_closed(trace, holds, lines),
+        Mishap::CleanUpFailed(error) => {
+            let headline = format!("a close hook or a verticle's `stop` failed: {error}");
+            Cause::new(FailureKind::Error, headline)
+                .with(["If that is meant, take it with `on_failure`."])
+        }
+        Mishap::ChangedCapture => {
+            let headline = "the scenario changed data that it had captured from the test";
+            Cause::new(FailureKind::Uncontrolled, headline).with([
+                "Each run has its own copy of that, so the test would never see the change.",
+                "Return a `reloop_sim::Value`, and read each run's with `Report::results`.",
+                "If the data is only a cache, set `allow_captured_changes(true)`.",
+            ])
+        }
+        Mishap::EventBudget { thread, limit } => {
+            let name = &trace.thread(*thread).name;
             let headline = format!("{name} went past the budget of {limit} events");
             Cause::new(FailureKind::StepBudget, headline).with([
                 "A spin that holds a probe and no switch point does that.",
@@ -97,8 +132,13 @@ fn describe(mishap: &Mishap, trace: &Trace, lines: Lines) -> Verdict {
         Mishap::BlockingCall { call, name, stack } => {
             super::remarks::blocking_call(call, name, stack, lines)
         }
-        Mishap::NativeTimeout(limit) => {
-            let headline = format!("the native run did not end within {limit:?}");
+        Mishap::NativeTimeout { limit, has_body_ended } => {
+            let what = if *has_body_ended {
+                "native run's reactor did not close"
+            } else {
+                "native run did not end"
+            };
+            let headline = format!("the {what} within {limit:?}");
             Cause::new(FailureKind::Stuck, headline).with(hang::open_waits(trace))
         }
     }))
@@ -130,6 +170,6 @@ fn overrun(trace: &Trace, entered: usize) -> Vec<String> {
 }
 
 /// The cause of a run that broke no rule, now with the user's lines.
-pub(crate) fn describe_again(story: &Story) -> Option<Box<Cause>> {
-    describe(story.ending.as_ref().err()?, &story.trace, Lines::Wanted).err()
+pub(crate) fn describe_again(record: &Record, config: &Config) -> Option<Box<Cause>> {
+    judge_ending(record, config, Lines::Wanted).err()
 }

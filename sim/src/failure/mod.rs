@@ -1,6 +1,6 @@
 //! A failed test, and the text that explains it.
 //!
-//! It uses `schedule` and the folders below that, for what a run leaves behind.
+//! It uses `os` and the folders below that, for what a run leaves behind.
 
 mod cause;
 mod files;
@@ -19,6 +19,7 @@ pub(crate) use files::file_name;
 pub(crate) use judge::{Verdict, describe_again, judge};
 pub(crate) use output_directory::output_directory;
 pub(crate) use render::timeline;
+pub(crate) use unfinished::keep_last_events;
 
 use crate::schedule::as_json;
 use crate::search::script::Cost;
@@ -50,8 +51,6 @@ pub(crate) struct Facts {
     pub(crate) notes: Vec<String>,
     pub(crate) digest: u64,
     pub(crate) distinct_schedules: u64,
-    /// If careful runs might pass: what went wrong, and why they might.
-    pub(crate) case_for_care: Option<String>,
 }
 
 /// Which run failed.
@@ -88,7 +87,6 @@ impl Failure {
             notes,
             digest,
             distinct_schedules,
-            case_for_care: None,
         }))
     }
 
@@ -123,7 +121,7 @@ impl Failure {
         }
     }
 
-    /// How many of those took different turns.
+    /// How many of those made other choices, or ran the scenario's code in another order.
     pub fn distinct_schedules(&self) -> u64 {
         self.0.distinct_schedules
     }

@@ -16,9 +16,6 @@ pub(crate) fn sentence(remark: &Remark) -> String {
         Topic::Unmodelled => format!("{subject} is not simulated, and was refused{place}"),
         Topic::Unreachable => format!("no simulated host has {subject}, asked for{place}"),
         Topic::BlockingCall => format!("{subject} blocked an event loop{place}; {MOVE_IT}"),
-        Topic::Paced => "threads kept each other busy for all of `max_steps`, so their work was \
-                         made to take time; if it ends by itself, raise `max_steps`"
-            .into(),
         Topic::OutsidePeer => {
             "the schedule depends on when another process answers, so a replay may differ".into()
         }

@@ -1,7 +1,7 @@
 //! Finding the user's lines in a stack. That reads the program's debug information, which is slow.
 
 use super::source::{in_dependency, is_reloop_source, user_place};
-use crate::schedule::{Recording, Story};
+use crate::schedule::{Record, Recording};
 use crate::threads::Stack;
 use reloop_model::{Kind, LibraryCall, Site};
 use std::path::{Path, PathBuf};
@@ -131,8 +131,8 @@ fn line_in_dependency(stack: &Stack) -> Option<String> {
 }
 
 /// Puts the user's lines where the trace only stands for a stack.
-pub(crate) fn look_up(story: &mut Story) {
-    let Story { trace, stacks, .. } = story;
+pub(crate) fn look_up(record: &mut Record) {
+    let Record { trace, stacks, .. } = record;
     let stack = |text: &str| stacks.get(Recording::stack_behind(text)?);
     for event in &mut trace.events {
         match &mut event.kind {
@@ -160,12 +160,12 @@ pub(crate) fn look_up(story: &mut Story) {
 }
 
 /// A line for each system call that no seed controls.
-pub(crate) fn unknown_calls(story: &Story) -> Vec<String> {
+pub(crate) fn unknown_calls(record: &Record) -> Vec<String> {
     let line = |(name, stack): &(String, Stack)| match Lines::Wanted.place(stack) {
         Some(place) => format!("`{name}`, reached from {}", place.site),
         None => format!("`{name}`"),
     };
-    story.unknown_calls.iter().map(line).collect()
+    record.unknown_calls.iter().map(line).collect()
 }
 
 #[cfg(test)]

@@ -232,3 +232,31 @@ impl<'a> Unfinished<'a> {
         Some((text, Vec::from_iter(busy)))
     }
 }
+
+/// Drops all but the last `count` events, and those before them that tell of what has not ended.
+pub(crate) fn keep_last_events(trace: &mut Trace, count: usize) {
+    let early = trace.events.len().saturating_sub(count);
+    let left = Unfinished::of(trace, early);
+    let mut kept = Vec::new();
+    let (mut suspended, mut awaits) = (left.suspended.clone(), Vec::from_iter(&left.awaits));
+    for event in trace.events[..early].iter().rev() {
+        let is_needed = match &event.kind {
+            Kind::PoolCreated { .. } | Kind::ConsumerRegistered { .. } => true,
+            Kind::Submitted { task, .. } | Kind::Started { task, .. } => {
+                left.tasks.contains_key(task)
+            }
+            Kind::MessageSent { message, .. }
+            | Kind::MessageDelivered { message, .. }
+            | Kind::RequestDropped { message } => left.messages.contains_key(message),
+            Kind::Suspended { .. } => suspended.remove(&event.thread).is_some(),
+            Kind::Awaits { completion, .. } => {
+                let is_this =
+                    |it: &&Await| (it.thread, it.completion) == (event.thread, *completion);
+                awaits.iter().rposition(is_this).map(|place| awaits.remove(place)).is_some()
+            }
+            _ => false,
+        };
+        kept.extend((is_needed && kept.len() < count).then(|| event.clone()));
+    }
+    trace.events.splice(..early, kept.into_iter().rev());
+}

@@ -1,7 +1,9 @@
 //! Which test is running, and the shell command that runs it alone.
 
-use super::{Options, build};
+use super::{Options, Site, build};
 use crate::failure::file_name;
+use crate::seal::{Key, Start};
+use crate::threads::lineage;
 use std::cell::RefCell;
 use std::env;
 use std::path::PathBuf;
@@ -11,6 +13,9 @@ pub(super) struct Identity {
     pub(super) name: String,
     /// One test may run several scenarios; this is the count of this one, from 1.
     pub(super) nth: u32,
+    /// `None` if it cannot be found.
+    pub(super) package: Option<PathBuf>,
+    site: Site,
     runner: Runner,
 }
 
@@ -21,35 +26,53 @@ enum Runner {
     Command(String),
 }
 
+/// As far as the environment tells.
 pub(super) fn package_directory() -> PathBuf {
     env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default().into()
+}
+
+/// The folder of the package that has the source file of `site`, wherever the test is run from.
+fn find_package(options: &Options, site: Site) -> Option<PathBuf> {
+    let built_in = options.package.map(PathBuf::from).filter(|folder| folder.exists());
+    built_in.or_else(|| env::var_os("CARGO_MANIFEST_DIR").map(Into::into)).or_else(|| {
+        // The compiler names a workspace's files from its root, which is above its programs.
+        let (program, here) = (env::current_exe().ok()?, env::current_dir().ok()?);
+        let mut sources =
+            program.ancestors().chain(here.ancestors()).map(|root| root.join(site.file()));
+        let source = sources.find(|source| source.exists())?;
+        source.ancestors().find(|folder| folder.join("Cargo.toml").exists()).map(Into::into)
+    })
 }
 
 pub(super) fn quoted(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| word.replace('\0', ""), Into::into)
 }
 
-pub(super) fn test_name(options: &Options) -> Option<String> {
+/// The name by which the test runner knows the running test, if it is known to be run by one.
+fn test_name(options: &Options) -> Option<String> {
     let from_attribute = options.test_path.and_then(|path| path.split_once("::"));
-    // The test runner names a test's thread after it, unless it runs the test on the main thread.
-    let from_thread =
-        || std::thread::current().name().filter(|name| *name != "main").map(Into::into);
-    let from_arguments = || {
-        let arguments: Vec<_> =
-            env::args_os().skip(1).filter_map(|a| a.into_string().ok()).collect();
-        let is_exact = arguments.iter().any(|argument| argument == "--exact");
-        arguments.into_iter().find(|argument| is_exact && !argument.starts_with('-'))
+    // The test runner names a test's thread after it, and Cargo puts a hash after a test binary's name.
+    let from_thread = || {
+        let program = env::current_exe().ok()?;
+        let hash = program.file_stem()?.to_str()?.rsplit_once('-')?.1;
+        let is_test_binary = hash.len() == 16 && u64::from_str_radix(hash, 16).is_ok();
+        thread_family().filter(|_| is_test_binary)
     };
-    from_attribute.map(|(_crate, name)| name.into()).or_else(from_thread).or_else(from_arguments)
+    from_attribute.map(|(_crate, name)| name.into()).or_else(from_thread)
+}
+
+fn thread_family() -> Option<String> {
+    lineage::with(|own| Some(own.family.as_ref()?.name()?.to_owned())).flatten()
 }
 
 impl Identity {
-    pub(super) fn find(options: &Options) -> Self {
+    pub(super) fn find(options: &Options, site: Site) -> Self {
         thread_local!(static LAST: RefCell<(String, u32)> = RefCell::default());
+        let package = find_package(options, site);
         if let Some((name, command)) = options.named.clone() {
-            return Self { name, nth: 1, runner: Runner::Command(command) };
+            return Self { name, nth: 1, package, site, runner: Runner::Command(command) };
         }
-        let name = test_name(options);
+        let name = test_name(options).or_else(thread_family);
         let filter =
             name.as_ref().map_or(String::new(), |name| format!(" --exact {}", quoted(name)));
         let nth = LAST.with_borrow_mut(|(last, count)| {
@@ -60,7 +83,21 @@ impl Identity {
         let runs_ignored = env::args_os().any(|a| a == "--ignored" || a == "--include-ignored");
         let ignored = if runs_ignored { " --include-ignored" } else { "" };
         let runner = Runner::Cargo(format!("{filter}{ignored} --nocapture"));
-        Self { name: name.unwrap_or("a scenario".into()), nth, runner }
+        Self { name: name.unwrap_or("a scenario".into()), nth, package, site, runner }
+    }
+
+    /// How the test's child is started, and how it knows this call from the test's others.
+    pub(super) fn in_child(&self, options: &Options, purpose: &str, body: &str) -> (Start, Key) {
+        let what =
+            format!("{purpose} of `{}` at {}, whose body is a `{body}`", self.name, self.site);
+        // Which of its threads the test runner starts first depends on which tests it runs.
+        let family = thread_family();
+        let thread = lineage::with(|own| {
+            format!("{family:?} {:?}", &own.path[usize::from(family.is_some())..])
+        });
+        // A name is enough, and works on the threads of a pool too.
+        let key = Key { thread: thread.filter(|_| options.named.is_none()), what };
+        (test_name(options).map_or(Start::Program, Start::Test), key)
     }
 
     pub(super) fn command(&self, variables: &str) -> String {

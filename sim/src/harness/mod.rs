@@ -3,22 +3,20 @@
 //! This is the top folder, and may use all the others.
 
 mod build;
-mod careful;
 mod hazards;
-mod hooks;
 mod identity;
-mod in_process;
 mod investigate;
+mod jobs;
 mod native;
 mod orphans;
+mod overlap;
 mod regression;
 mod regression_file;
 mod repeat;
 mod report;
 mod run;
 mod scenario;
-#[cfg(kernel)]
-mod sealed;
+mod server;
 mod shrink;
 mod sim;
 mod simulate;
@@ -26,34 +24,33 @@ mod stand_in;
 mod sweep;
 mod totals;
 mod variables;
-mod venue;
 
 pub use report::Report;
-pub use scenario::Outcome;
+pub use scenario::{Outcome, Value};
 pub use sim::{Mode, Sim};
 pub use stand_in::{StandIn, StandInError};
 
 use crate::failure::{Cause, Facts, FailureKind, Origin, remarks};
+use crate::os::here;
 use crate::run::Scenario;
+use crate::seal::{self, Link};
+use crate::threads::lineage::in_harness;
 use crate::{Exhaustive, Failure};
 use identity::Identity;
 use report::{Extent, Pass};
-use run::Carried;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use server::Subject;
 use simulate::Test;
 use std::ops::Range;
+use std::panic::Location;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use totals::Totals;
 use variables::{Native, Variables};
-use venue::{Booking, Ran};
 
-const SHARED_STATICS: &str = "The seeds ran in this process. If it fails only after them, they left \
-    something in a static, such as a simulated `Instant`. `Mode::Sealed` prevents that.";
-
-/// The settings that decide which runs are made, and never the course of one.
+/// The settings that decide which runs are made, and never what one does.
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
     pub(crate) seeds: Range<u64>,
@@ -64,7 +61,9 @@ pub(crate) struct Options {
     pub(crate) shrink_limit: Duration,
     pub(crate) regressions: PathBuf,
     pub(crate) named: Option<(String, String)>,
+    /// What the attribute knows: the test's path, and its package's folder when it was built.
     pub(crate) test_path: Option<&'static str>,
+    pub(crate) package: Option<&'static str>,
     pub(crate) reads_variables: bool,
 }
 
@@ -80,6 +79,7 @@ impl Default for Options {
             regressions: "tests/regressions".into(),
             named: None,
             test_path: None,
+            package: None,
             reads_variables: true,
         }
     }
@@ -91,42 +91,40 @@ struct Call {
     options: Options,
     variables: Variables,
     identity: Identity,
-    booking: Booking,
+    subject: Subject,
 }
 
-fn test(sim: &Sim, scenario: Scenario) -> Result<Report, Failure> {
-    let mut call = Call::new(sim, scenario)?;
-    let result = call.once(|call| call.test().map_err(|failure| failure.0));
-    result.map(|pass| call.report(pass)).map_err(|facts: Box<Facts>| Failure(facts))
+type Site = &'static Location<'static>;
+
+fn test(sim: &Sim, scenario: Scenario, site: Site) -> Result<Report, Failure> {
+    in_harness(|| Call::new(sim, scenario, site)?.report("a test", Call::test))
 }
 
-fn test_natively(sim: &Sim, scenario: Scenario) -> Result<Report, Failure> {
-    let call = Call::new(sim, scenario)?;
-    call.natively_only().map(|pass| call.report(pass))
+fn test_natively(sim: &Sim, scenario: Scenario, site: Site) -> Result<Report, Failure> {
+    in_harness(|| {
+        Call::new(sim, scenario, site)?.report("a native run", |call, _| call.natively_only())
+    })
 }
 
-fn timeline(sim: &Sim, seed: u64, scenario: Scenario) -> String {
-    let tell = |call: &Call| Test::open(call, 1).timeline(seed);
-    match Call::new(&sim.clone().ignore_variables(), scenario) {
-        Ok(mut call) => call.once(|call| match call.carefully_if_needed(tell) {
-            Ok((timeline, None)) => timeline,
-            Ok((timeline, Some(warning))) => format!("{timeline}warning: {warning}\n"),
-            Err(failure) => failure.to_string(),
-        }),
-        Err(failure) => failure.to_string(),
-    }
-}
-
-fn real_cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+fn timeline(sim: &Sim, seed: u64, scenario: Scenario, site: Site) -> String {
+    let tell = || {
+        let call = Call::new(&sim.clone().ignore_variables(), scenario, site)?;
+        call.once("a timeline", |link| Test::open(&call, link)?.timeline(seed))
+    };
+    in_harness(tell).unwrap_or_else(|failure| failure.to_string())
 }
 
 impl Call {
-    fn new(sim: &Sim, scenario: Scenario) -> Result<Self, Failure> {
-        let (options, identity) = (sim.options.clone(), Identity::find(&sim.options));
+    fn new(sim: &Sim, scenario: Scenario, site: Site) -> Result<Self, Failure> {
+        let (options, identity) = (sim.options.clone(), Identity::find(&sim.options, site));
         let setup = |text| {
             Failure::new(&identity.name, Cause::new(FailureKind::Setup, text), Origin::NoRun)
         };
+        if here::with(|_| ()).or(crate::run::native::with_recorder(|_| ())).is_some() {
+            return Err(setup(
+                "a scenario cannot run another; call `Sim` from a plain `#[test]`".into(),
+            ));
+        }
         let variables =
             if options.reads_variables { Variables::read() } else { Ok(Variables::default()) };
         let variables = variables.map_err(setup)?;
@@ -138,42 +136,34 @@ impl Call {
         }
         let mut config = sim.config.clone();
         config.wall_limit = variables.wall_limit.unwrap_or(config.wall_limit);
-        let mode = match variables.mode.unwrap_or(options.mode) {
-            Mode::Auto if options.test_path.is_some() => Mode::Sealed,
-            mode => mode,
-        };
-        let booking = Booking {
-            config: Arc::new(config),
-            scenario,
-            mode,
-            #[cfg(kernel)]
-            restart: None,
-        };
-        Ok(Self { options, variables, identity, booking })
+        let engine = jobs::engine_for(variables.mode.unwrap_or(options.mode));
+        let subject =
+            Subject { config: Arc::new(config), scenario, engine, always_forks: variables.fork };
+        Ok(Self { options, variables, identity, subject })
     }
 
-    /// Does `work` in the test's own process, and not again in the child of a sealed test.
-    fn once<T: Serialize + DeserializeOwned>(&mut self, work: impl FnOnce(&Self) -> T) -> T {
-        #[cfg(kernel)]
-        if let (Mode::Sealed, Some(test)) = (self.booking.mode, identity::test_name(&self.options))
-        {
-            let restart = sealed::Restart::next_of(test);
-            self.booking.restart = Some(restart.clone());
-            return restart.call(&self.booking, self.variables.fork, || work(self));
-        }
-        work(self)
+    /// Does `work` in the test's own process, and not again in its child.
+    fn once<T: Serialize + DeserializeOwned>(
+        &self,
+        purpose: &str,
+        work: impl FnOnce(&Link) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let (start, key) =
+            self.identity.in_child(&self.options, purpose, self.subject.scenario.type_name);
+        let result = seal::call(start, key, &self.subject, |link| work(link).map_err(|it| it.0));
+        result.map_err(|facts: Box<Facts>| Failure(facts))
     }
 
     fn jobs(&self) -> usize {
-        self.variables.jobs.or(self.options.jobs).unwrap_or_else(real_cores)
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        self.variables.jobs.or(self.options.jobs).unwrap_or_else(cores).min(jobs::MOST_JOBS)
     }
 
-    fn test(&self) -> Result<Pass, Failure> {
+    fn test(&self, link: &Link) -> Result<Pass, Failure> {
         if self.variables.native == Some(Native::Only) {
             return self.natively_only();
         }
-        let (mut pass, began_again) = self.carefully_if_needed(simulate::simulate)?;
-        pass.warnings.extend(began_again.clone());
+        let mut pass = simulate::simulate(self, link)?;
         let is_replay = self.variables.seed.is_some();
         let wants_native =
             self.options.native && self.variables.native != Some(Native::Never) && !is_replay;
@@ -182,48 +172,48 @@ impl Call {
                        or dates exist only in simulation; give it `native = false`";
             pass.warnings.push(why.into());
         } else if wants_native {
-            self.add_native_run(&mut pass).map_err(|mut failure| {
-                failure.0.notes.extend(began_again.as_deref().map(careful::as_note));
-                if pass.ran.mode != Mode::Sealed {
-                    failure.0.notes.push(SHARED_STATICS.into());
-                }
-                failure
-            })?;
+            self.add_native_run(&mut pass)?;
         }
         Ok(pass)
     }
 
-    fn pass(&self, totals: Totals, extent: Extent, ran: Ran) -> Pass {
+    fn pass(&self, totals: Totals, extent: Extent, caveat: Option<String>) -> Pass {
         let named = &self.options.seeds;
         let is_whole =
             totals.summarised == named.end - named.start || matches!(extent, Extent::Everything(_));
         Pass {
             name: self.identity.name.clone(),
             extent,
-            ran,
+            engine: self.subject.engine,
+            caveat,
             runs: totals.runs,
             distinct_schedules: totals.schedules.len() as u64,
             steps: totals.steps,
             virtual_time: totals.virtual_time,
             digest: totals.digest,
-            leaked: totals.leaked,
             has_no_native_form: totals.has_no_native_form,
-            counted_cores: totals.counted_cores,
             warnings: totals.remarks.values().map(|(_, it)| remarks::sentence(it)).collect(),
-            summary: is_whole.then_some(Carried(totals.summary)),
-            native_summary: None,
+            named: is_whole.then(|| totals.into_named()),
+            native: None,
         }
     }
 
-    fn report(&self, pass: Pass) -> Report {
-        let variables = Variables { careful: self.variables.careful, ..Variables::default() };
-        let call = Self { variables, ..self.clone() };
-        let jobs = self.variables.jobs;
-        let sweep = move |call: &Self| simulate::summarise(call, jobs.unwrap_or(call.jobs()));
-        let summarise = move || match call.carefully_if_needed(sweep) {
-            Ok((summary, _)) => summary,
-            Err(failure) => panic!("`{}` has no summary, since {failure}", call.identity.name),
+    fn report(
+        self,
+        purpose: &str,
+        work: impl FnOnce(&Self, &Link) -> Result<Pass, Failure>,
+    ) -> Result<Report, Failure> {
+        let pass = self.once(purpose, |link| work(&self, link))?;
+        let Variables { jobs, ignores_hooks, .. } = self.variables;
+        let call =
+            Self { variables: Variables { jobs, ignores_hooks, ..Variables::default() }, ..self };
+        let run_named_seeds = move || {
+            let sweep = |link: &Link| simulate::summarise(&call, link).map(Totals::into_named);
+            let named = in_harness(|| call.once("a summary", sweep));
+            named.unwrap_or_else(|failure| {
+                panic!("`{}` has no summary, since {failure}", call.identity.name)
+            })
         };
-        Report { pass, summarise: Box::new(summarise), late_summary: OnceLock::new() }
+        Ok(Report { pass, run_named_seeds: Box::new(run_named_seeds), late: OnceLock::new() })
     }
 }

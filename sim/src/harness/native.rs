@@ -1,54 +1,53 @@
 //! The one run on real threads, and how it compares with the seeds.
 
-use super::report::{Extent, Pass};
+use super::Call;
+use super::report::{Extent, Observed, Pass};
 use super::run::Carried;
+use super::server::Subject;
 use super::totals::Totals;
-use super::venue::{Booking, Ran};
-use super::{Call, real_cores};
 use crate::failure::stacks::Lines;
 use crate::failure::{Cause, FailureKind, Origin, judge};
 use crate::run::native;
+use crate::schedule::Mishap;
 use crate::{Failure, Summary};
 use reloop_model::Trace;
-
-const OTHER_CORES: &str = "the native run showed what no seed did, perhaps since the scenario asks \
-    for the count of cores, and this machine's is not the setting `cores`";
 
 impl Call {
     /// For a test whose seeds have given `pass`.
     pub(super) fn add_native_run(&self, pass: &mut Pass) -> Result<(), Failure> {
-        let (summary, trace) = self.run_natively()?;
-        let extra = pass.summary.as_ref().map_or(Vec::new(), |seeds| summary.beyond(&seeds.0));
+        let (native, trace) = self.run_natively()?;
+        let beyond = |seeds: &Observed| native.summary.0.beyond(&seeds.summary.0);
+        let extra = pass.named.as_ref().map_or(Vec::new(), beyond);
         if !extra.is_empty() {
-            if !pass.counted_cores || real_cores() == self.booking.config.visible_cores() {
-                let headline = "the native run showed what no seed did";
-                let cause = Cause::new(FailureKind::NativeMismatch, headline).with(extra);
-                return Err(self.native_failure(cause, trace));
-            }
-            pass.warnings.push(format!("{OTHER_CORES}: {}", extra.join("; ")));
+            let headline = "the native run showed what no seed did";
+            let cause = Cause::new(FailureKind::NativeMismatch, headline).with(extra);
+            return Err(self.native_failure(cause, trace));
         }
-        pass.native_summary = Some(Carried(summary));
+        pass.native = Some(native);
         Ok(())
     }
 
     pub(super) fn natively_only(&self) -> Result<Pass, Failure> {
-        let ran = Ran { mode: self.variables.mode.unwrap_or(self.options.mode), caveat: None };
-        let mut pass = self.pass(Totals::default(), Extent::NativeOnly, ran);
+        let mut pass = self.pass(Totals::default(), Extent::NativeOnly, None);
         if self.options.native {
-            let (summary, trace) = self.run_natively()?;
-            (pass.native_summary, pass.digest) = (Some(Carried(summary)), trace.digest());
+            let (native, trace) = self.run_natively()?;
+            (pass.native, pass.digest) = (Some(native), trace.digest());
         } else {
             pass.warnings.push("nothing ran, since this test is for simulation only".into());
         }
         Ok(pass)
     }
 
-    fn run_natively(&self) -> Result<(Summary, Trace), Failure> {
-        let Booking { config, scenario, .. } = &self.booking;
-        let story = native::run(config, scenario);
-        match judge(&story, &config.hazard_limits().timeless(), Lines::Wanted) {
-            Ok(outcome) => Ok((Summary::of(&story.trace, &outcome), story.trace)),
-            Err(cause) => Err(self.native_failure(*cause, story.trace)),
+    fn run_natively(&self) -> Result<(Observed, Trace), Failure> {
+        let Subject { config, scenario, .. } = &self.subject;
+        let record = native::run(config, scenario);
+        match judge(&record, config, &config.hazard_limits().timeless(), Lines::Wanted) {
+            Ok(outcome) => {
+                let summary = Carried(Summary::of(&record.trace, &outcome));
+                let result = Mishap::returned(&record.ending).and_then(|it| it.value.clone());
+                Ok((Observed { summary, results: Vec::from_iter(result) }, record.trace))
+            }
+            Err(cause) => Err(self.native_failure(*cause, record.trace)),
         }
     }
 

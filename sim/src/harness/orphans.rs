@@ -22,6 +22,18 @@ fn collect_words(path: &Path, words: &mut BTreeSet<String>) {
     }
 }
 
+/// The other folders of tests whose function has the name of `own`'s. One may be that test's, from
+/// before it was moved to another module. To run another test's schedules does no harm.
+pub(super) fn namesakes(regressions: &Path, own: &Path) -> BTreeSet<PathBuf> {
+    let function = |folder: &Path| {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        name.rsplit("__").next().unwrap_or_default().to_owned()
+    };
+    entries(regressions)
+        .filter(|it| it != own && it.is_dir() && function(it) == function(own))
+        .collect()
+}
+
 /// A warning for each orphan in `regressions`, but for `own`. Each is given once in a process.
 pub(super) fn warnings(package: &Path, regressions: &Path, own: &Path) -> Vec<String> {
     static SEEN: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());

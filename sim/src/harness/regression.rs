@@ -1,20 +1,23 @@
 //! Saved failures: keeping them, and running them before any seed.
 
-use super::Test;
-use super::identity::package_directory;
 use super::investigate::Finding;
 use super::regression_file::Regression;
 use super::run::Run;
+use super::{Test, orphans};
 use crate::failure::{Cause, Failure, FailureKind, Origin, output_directory};
-use crate::schedule::{Guide, Plan, Points};
+use crate::schedule::{Detail, Plan};
+use crate::search::guide::{Guide, Method, Rules};
 use crate::search::nearby::{NEARBY, nearby};
-use crate::search::random::mix_text;
+use crate::search::random::{mix, mix_text};
 use crate::search::script::Move;
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 const EXTENSION: &str = "regression";
+/// How many orders of threads are tried anew for a file that may no longer fit, and for how many steps.
+const NEIGHBOURS: u64 = 512;
+const MOST_STEPS: u64 = 20_000_000;
 const LARGEST_FILE: u64 = 16 << 20;
 
 fn read(file: &Path) -> Result<Regression, String> {
@@ -53,20 +56,31 @@ fn fits(saved: &[Move], made: &[Move]) -> bool {
 }
 
 impl Test<'_> {
-    fn regression_directory(&self) -> PathBuf {
-        package_directory().join(&self.options.regressions).join(self.identity.file_name())
+    /// The folder of all the package's regression files, and that of this test's.
+    fn regression_folders(&self) -> (PathBuf, PathBuf) {
+        let all = self.identity.package.clone().unwrap_or_default().join(&self.options.regressions);
+        let own = all.join(self.identity.file_name());
+        (all, own)
     }
 
     /// Returns a line for the report.
     pub(super) fn save_regression(&self, plan: &Plan, run: &Run) -> String {
-        let moves = run.course.moves.clone();
-        let Plan { seed, points, pacing, is_careful, .. } = *plan;
-        let regression = Regression { seed, points, pacing, is_careful, moves };
+        let Rules { numbering, work } = plan.guide.rules;
+        if work != Rules::CURRENT.work {
+            return "It is not saved again, since that file of an earlier format brings it back."
+                .into();
+        }
+        let regression = Regression {
+            seed: plan.seed,
+            rules: Rules { numbering, work },
+            moves: run.schedule.moves.clone(),
+        };
         let cause = run.cause().map_or("", |cause| &cause.headline);
-        let trace = run.story.as_ref().map_or(Cow::default(), |story| Cow::Borrowed(&story.trace));
+        let trace =
+            run.record.as_ref().map_or(Cow::default(), |record| Cow::Borrowed(&record.trace));
         let text = regression.to_text(&format!("`{}` failed: {cause}", self.identity.name), &trace);
 
-        let home = self.regression_directory();
+        let (_, home) = self.regression_folders();
         let in_ci = env::var("CI")
             .is_ok_and(|ci| !matches!(&*ci.trim().to_lowercase(), "" | "0" | "false"));
         let directory =
@@ -88,77 +102,60 @@ impl Test<'_> {
     /// Returns a warning for each that no longer fits, or cannot be run in this build.
     pub(super) fn run_regressions(&self) -> Result<Vec<String>, Failure> {
         let setup = |text| self.fails(Cause::new(FailureKind::Setup, text));
-        let directory = self.regression_directory();
-        let files = list(&directory)
-            .map_err(|e| setup(format!("{} cannot be read: {e}", directory.display())))?;
-        let all = package_directory().join(&self.options.regressions);
-        let mut warnings = super::orphans::warnings(&package_directory(), &all, &directory);
-        for file in files {
-            let saved = read(&file).map_err(setup)?;
-            let name =
-                file.strip_prefix(package_directory()).unwrap_or(&file).display().to_string();
-            if saved.points == Points::Atomics && self.plan.points != Points::Atomics {
-                let command = self.identity.built(true);
-                warnings.push(format!("{name} was not run, since it needs the hooks: {command}"));
-                continue;
-            }
-            let mut does_fit = false;
-            for plan in self.readings_of(&saved) {
-                does_fit |= self.follow(&plan, &saved, &name)?;
-            }
-            if !does_fit {
-                let near = if self.may_vary(&saved) { NEARBY } else { 0 };
-                warnings.push(format!(
-                    "{name} no longer fits the code; {near} schedules near it passed"
-                ));
+        let ((all, own), package) = (self.regression_folders(), self.identity.package.clone());
+        if package.is_none() && all.is_relative() {
+            let advice =
+                "its package was not found, so no regression file was run; set CARGO_MANIFEST_DIR";
+            return Ok(vec![advice.into()]);
+        }
+        let package = package.unwrap_or_default();
+        let mut warnings = orphans::warnings(&package, &all, &own);
+        for folder in [own.clone()].into_iter().chain(orphans::namesakes(&all, &own)) {
+            let files = list(&folder)
+                .map_err(|e| setup(format!("{} cannot be read: {e}", folder.display())))?;
+            for file in files {
+                let name = file.strip_prefix(&package).unwrap_or(&file).display().to_string();
+                let warning = self.run_regression(&read(&file).map_err(setup)?, &name)?;
+                // A namesake's files may well be another test's.
+                warnings.extend(warning.filter(|_| folder == own));
             }
         }
         Ok(warnings)
     }
 
-    /// The plans that a file may stand for.
-    ///
-    /// Format 1 does not say whether each loop had a tokio runtime of its own. It had if the test
-    /// spawned tokio tasks or std threads, which a run with one runtime refuses.
-    fn readings_of(&self, saved: &Regression) -> Vec<Plan> {
-        let guide = Guide::Script(saved.moves.clone().into());
-        let Regression { seed, pacing, is_careful, .. } = *saved;
-        let stored = Plan { seed, guide, pacing, is_careful, ..self.plan.clone() };
-        let plan = |points| Plan { points, ..stored.clone() };
-        if saved.points >= Points::Calls {
-            return vec![plan(saved.points)];
+    /// Runs a saved schedule, and those near it. Returns a warning unless all its moves were made.
+    fn run_regression(&self, saved: &Regression, name: &str) -> Result<Option<String>, Failure> {
+        if saved.needs_hooks() && !self.uses_hooks() {
+            let command = self.identity.built(true);
+            return Ok(Some(format!("{name} was not run, since it needs the hooks: {command}")));
         }
-        let (one, own) = (plan(Points::OneRuntime), plan(Points::OwnRuntimes));
-        match saved.points {
-            _ if is_refused(&self.job().run(&one)) => vec![own],
-            Points::OneRuntime => vec![one],
-            _ => vec![one, own],
-        }
-    }
-
-    /// Not if the schedules near it could switch in plain code, which a careful test cannot bear.
-    fn may_vary(&self, saved: &Regression) -> bool {
-        !self.plan.is_careful || saved.is_careful || saved.points < Points::Calls
-    }
-
-    /// Runs a saved schedule and those near it, and returns whether all its moves were made.
-    fn follow(&self, plan: &Plan, saved: &Regression, name: &str) -> Result<bool, Failure> {
+        let guide = Guide { rules: saved.rules, ..self.plan.guide.clone() };
+        let plan = Plan { seed: saved.seed, guide, ..self.plan.clone() };
         let check = |plan: Plan, origin| match self.job().run(&plan) {
             run if run.verdict.is_ok() => Ok(run),
-            run if plan.points == Points::OneRuntime && is_refused(&run) => Ok(run),
             run => Err(self.investigate(Finding::failed(plan, run, origin))),
         };
-        let run = check(Plan { explain: true, ..plan.clone() }, Origin::Regression(name.into()))?;
-        let pacing = run.course.signs.pacing;
-        // Moves that can all be made may still fall at other places than they did.
-        for moves in nearby(&saved.moves, saved.seed).filter(|_| self.may_vary(saved)) {
-            let plan = Plan { guide: Guide::Script(moves.into()), pacing, ..plan.clone() };
-            check(plan, Origin::NearRegression(name.into()))?;
+        let exact = plan.guided(Method::Script(saved.moves.clone().into()));
+        let detail = Detail { moves: saved.moves.len() + 1, ..Detail::default() };
+        let run = check(exact.with(detail), Origin::Regression(name.into()))?;
+        let does_fit = fits(&saved.moves, &run.schedule.moves);
+        // Moves that can all be made may still fall at other places than they did. That is the
+        // likelier under the rules of an earlier release, which are kept only as far as they can be.
+        let shifted = nearby(&saved.moves, saved.seed).map(|moves| Method::Script(moves.into()));
+        let is_current = saved.rules.numbering.counted == Rules::CURRENT.numbering.counted;
+        let seeds = (0..if does_fit && is_current { 0 } else { NEIGHBOURS })
+            .map(|nth| mix(saved.seed, nth));
+        let neighbours = seeds.map(|seed| Method::Neighbour(seed, saved.moves.clone().into()));
+        let (mut runs, mut steps) = (0, 0);
+        for method in shifted.chain(neighbours) {
+            steps +=
+                check(plan.guided(method), Origin::NearRegression(name.into()))?.schedule.steps;
+            runs += 1;
+            if runs >= NEARBY && steps > MOST_STEPS {
+                break;
+            }
         }
-        Ok(fits(&saved.moves, &run.course.moves))
+        Ok((!does_fit)
+            .then(|| format!("{name} no longer fits the code; {runs} schedules near it passed")))
     }
-}
-
-fn is_refused(run: &Run) -> bool {
-    run.cause().is_some_and(|cause| cause.kind == FailureKind::Uncontrolled)
 }

@@ -1,38 +1,36 @@
 //! The text of a saved failure.
 //!
 //! ```text
-//! reloop-regression 2
+//! reloop-regression 3
 //! seed 17
-//! points calls         # format 1 has `mode coroutines` or `mode threads` here
-//! paced                # only if long work takes time in it; `clock-paced` for a spin on the clock
-//! careful              # only if it has no switch point in plain code
-//! switch 4:2 to 5      # thread 4, at its second switch point, gives way to thread 5
-//! pick 5:3 to 4        # thread 5 waits or ends there, and thread 4 runs next
+//! counts reloop wait call   # the classes of switch point that a thread's points are counted in
+//! between wake clock        # the others that the run has
+//! switch 4:2 to 5           # thread 4, at its second such point, gives way to thread 5
+//! switch 4:2 wake 1 to 5    # the same, at its first wake after that point
+//! pick 5:3 to 4             # thread 5 waits or ends there, and thread 4 runs next
 //! stall 2:9
 //! choose 0 = 1 "disk full"
 //! end
 //! ```
+//!
+//! In place of `counts` and `between`, format 1 has `mode` and format 2 `points`; see [`stored`].
 
-use crate::Mode;
-use crate::schedule::{Pacing, Points};
+use crate::search::guide::Rules;
+use crate::search::points::{Classes, Numbering};
 use crate::search::script::Move;
-use crate::search::{CLOCK, Point};
+use crate::search::{CLOCK, Point, PointClass, stored};
 use reloop_model::{ThreadId, Trace};
 use std::fmt::Write;
 
 /// What a space becomes when it is pasted from a page. One that a label really has is escaped.
 const NO_BREAK: char = '\u{a0}';
 const HEADER: &str = "reloop-regression";
-const FORMAT: u32 = 2;
-const POINTS: [(Points, &str); 3] =
-    [(Points::Calls, "calls"), (Points::Yields, "yields"), (Points::Atomics, "atomics")];
+const FORMAT: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Regression {
     pub(super) seed: u64,
-    pub(super) points: Points,
-    pub(super) pacing: Pacing,
-    pub(super) is_careful: bool,
+    pub(super) rules: Rules,
     pub(super) moves: Vec<Move>,
 }
 
@@ -40,39 +38,44 @@ pub(super) struct Regression {
 pub(super) type Damage = (usize, String);
 
 impl Regression {
+    pub(super) fn needs_hooks(&self) -> bool {
+        let is_at_atomic = |step: &Move| {
+            matches!(
+                step,
+                Move::Run { point: Point { then: Some((PointClass::Atomic, _)), .. }, .. }
+            )
+        };
+        self.rules.numbering.counted.has(PointClass::Atomic) || self.moves.iter().any(is_at_atomic)
+    }
+
+    /// Its cost of work must be the current one.
     pub(super) fn to_text(&self, comment: &str, trace: &Trace) -> String {
         let name = |thread: ThreadId| trace.thread(thread).name.escape_debug().to_string();
+        let names =
+            |classes: Classes| String::from_iter(classes.iter().flat_map(|it| [" ", it.name()]));
+        let place = |Point { thread, nth, then }| match then {
+            Some((class, number)) => {
+                format!("{}:{nth} {} {number}", thread.0, PointClass::name(class))
+            }
+            None => format!("{}:{nth}", thread.0),
+        };
         let mut text: String = lines(comment).map(|line| format!("# {line}\n")).collect();
-        // A failure that a file of format 1 brought back counts its points as that file did.
-        let (format, points) = match POINTS.iter().find(|(points, _)| *points == self.points) {
-            Some((_, word)) => (FORMAT, format!("points {word}")),
-            None if self.points == Points::OneRuntime => (1, "mode coroutines".into()),
-            None => (1, "mode threads".into()),
-        };
-        _ = writeln!(text, "{HEADER} {format}\nseed {}\n{points}", self.seed);
-        text += match self.pacing {
-            Pacing::Nothing => "",
-            Pacing::Clock => "clock-paced\n",
-            Pacing::Work => "paced\n",
-        };
-        if self.is_careful {
-            text += "careful\n";
-        }
+        let Numbering { counted, between } = self.rules.numbering;
+        let (counted, between) = (names(counted), names(between));
+        _ = writeln!(
+            text,
+            "{HEADER} {FORMAT}\nseed {}\ncounts{counted}\nbetween{between}",
+            self.seed
+        );
         for step in &self.moves {
             _ = match step {
-                Move::Run { point: Point { thread: from, nth }, thread: CLOCK, .. } => {
-                    writeln!(text, "stall {}:{nth}  # {}", from.0, name(*from))
+                Move::Run { point, thread: CLOCK, .. } => {
+                    writeln!(text, "stall {}  # {}", place(*point), name(point.thread))
                 }
-                Move::Run { point: Point { thread: from, nth }, thread, forced } => {
-                    let (verb, names) =
-                        (if *forced { "switch" } else { "pick" }, [*from, *thread].map(name));
-                    writeln!(
-                        text,
-                        "{verb} {}:{nth} to {}  # {}",
-                        from.0,
-                        thread.0,
-                        names.join(" to ")
-                    )
+                Move::Run { point, thread, forced } => {
+                    let verb = if *forced { "switch" } else { "pick" };
+                    let names = [point.thread, *thread].map(name).join(" to ");
+                    writeln!(text, "{verb} {} to {}  # {names}", place(*point), thread.0)
                 }
                 Move::Choose { label, nth, value } => {
                     let label = serde_json::Value::from(&**label).to_string();
@@ -110,33 +113,23 @@ impl Regression {
             return Err((header.number, text));
         }
         let seed = next("`seed`")?.value("seed", |seed| seed.parse().ok())?;
-        let points = if format == 1 {
-            match next("`mode`")?.value("mode", super::variables::mode)? {
-                Mode::Threads => Points::OwnRuntimes,
-                _ => Points::OneRuntime,
+        let mut rules = match format {
+            1 => next("`mode`")?.value("mode", stored::format_1)?,
+            2 => next("`points`")?.value("points", stored::format_2)?,
+            _ => {
+                let counted = next("`counts`")?
+                    .classes("counts")?
+                    .with(Classes::of(&[PointClass::Reloop, PointClass::Wait]));
+                let between = next("`between`")?.classes("between")?.without(counted);
+                Rules { numbering: Numbering { counted, between }, ..Rules::CURRENT }
             }
-        } else {
-            let named = |word: &str| POINTS.iter().find(|it| it.1 == word).map(|it| it.0);
-            next("`points`")?.value("points", named)?
         };
         let mut line = next("`end`")?;
-        let mut takes_word = |word| {
-            let is_there = format > 1 && line.is(word);
-            if is_there {
-                line = next("`end`")?;
-            }
-            Ok::<_, Damage>(is_there)
-        };
-        let pacing = if takes_word("paced")? {
-            Pacing::Work
-        } else if takes_word("clock-paced")? {
-            Pacing::Clock
-        } else {
-            Pacing::Nothing
-        };
-        let is_careful = takes_word("careful")?;
+        while format == 2 && line.only_word().is_some_and(|word| stored::amend(&mut rules, word)) {
+            line = next("`end`")?;
+        }
         let mut moves = Vec::new();
-        while !line.is("end") {
+        while line.only_word() != Some("end") {
             moves.push(
                 line.to_move()
                     .ok_or_else(|| line.damage("a switch, pick, stall, choose or end"))?,
@@ -145,7 +138,7 @@ impl Regression {
         }
         match next("") {
             Ok(line) => Err(line.damage("nothing after `end`")),
-            Err(_) => Ok(Self { seed, points, pacing, is_careful, moves }),
+            Err(_) => Ok(Self { seed, rules, moves }),
         }
     }
 }
@@ -174,8 +167,20 @@ impl<'a> Line<'a> {
         Self { number, text, words, rest }
     }
 
-    fn is(&self, word: &str) -> bool {
-        self.words == [word] && is_comment(self.rest)
+    fn only_word(&self) -> Option<&str> {
+        self.words
+            .first()
+            .filter(|_| self.words.len() == 1 && is_comment(self.rest))
+            .map(String::as_str)
+    }
+
+    fn classes(&self, key: &str) -> Result<Classes, Damage> {
+        let names =
+            self.words.split_first().filter(|(first, _)| *first == key && is_comment(self.rest));
+        let classes =
+            names.and_then(|(_, names)| names.iter().map(|it| PointClass::named(it)).collect());
+        let damage = || self.damage(&format!("`{key}` and classes of switch point"));
+        classes.map(|classes: Vec<_>| Classes::of(&classes)).ok_or_else(damage)
     }
 
     fn damage(&self, expected: &str) -> Damage {
@@ -193,16 +198,23 @@ impl<'a> Line<'a> {
 
     fn to_move(&self) -> Option<Move> {
         let thread = |word: &str| word.parse().ok().map(ThreadId);
-        let point =
-            |from: &str, nth: &str| Some(Point { thread: thread(from)?, nth: nth.parse().ok()? });
+        let point = |words: &[&str]| {
+            let [from, nth, then @ ..] = words else { return None };
+            let then = match then {
+                [] => None,
+                [class, number] => Some((PointClass::named(class)?, number.parse().ok()?)),
+                _ => return None,
+            };
+            Some(Point { thread: thread(from)?, nth: nth.parse().ok()?, then })
+        };
         let mut rest = self.rest;
         let step = match Vec::from_iter(self.words.iter().map(String::as_str))[..] {
-            ["stall", from, nth] => {
-                Move::Run { point: point(from, nth)?, thread: CLOCK, forced: false }
+            ["stall", ref place @ ..] => {
+                Move::Run { point: point(place)?, thread: CLOCK, forced: false }
             }
-            [verb @ ("switch" | "pick"), from, nth, "to", to] => {
+            [verb @ ("switch" | "pick"), ref place @ .., "to", to] => {
                 let thread = thread(to).filter(|thread| *thread != CLOCK)?;
-                Move::Run { point: point(from, nth)?, thread, forced: verb == "switch" }
+                Move::Run { point: point(place)?, thread, forced: verb == "switch" }
             }
             ["choose", nth, value] => {
                 let mut labels =
@@ -228,26 +240,20 @@ mod tests {
 
     fn sample() -> Regression {
         let run = |from, nth, to, forced| Move::Run {
-            point: Point { thread: ThreadId(from), nth },
+            point: Point { thread: ThreadId(from), nth, then: None },
             thread: ThreadId(to),
             forced,
         };
         let choice = Move::Choose { label: "disk # \"full\"".into(), nth: 0, value: 3 };
         let moves = vec![run(4, 2, 5, true), run(5, 3, 4, false), run(2, 9, 0, false), choice];
-        Regression {
-            seed: 17,
-            points: Points::OwnRuntimes,
-            pacing: Pacing::Nothing,
-            is_careful: false,
-            moves,
-        }
+        Regression { seed: 17, rules: stored::format_1("threads").unwrap(), moves }
     }
 
     #[test]
     fn format_1_opens_however_it_was_saved() {
         let loose =
             format!("\u{feff}{}", FORMAT_1.replace('\n', " \r\n\r\n\t").replace("seed", "SEED  "));
-        for text in [FORMAT_1, &loose, &sample().to_text("two\nlines", &Trace::default())] {
+        for text in [FORMAT_1, &loose] {
             assert_eq!(Regression::parse(text), Ok(sample()));
         }
     }
@@ -256,8 +262,8 @@ mod tests {
     fn damage_is_named_with_its_line() {
         let damage = |from, to| Regression::parse(&FORMAT_1.replace(from, to)).unwrap_err();
         assert_eq!(
-            damage("sion 1", "sion 3").1,
-            "it has format 3, and this version of Reloop reads 1 to 2"
+            damage("sion 1", "sion 4").1,
+            "it has format 4, and this version of Reloop reads 1 to 3"
         );
         assert_eq!(
             damage("17", "x"),
@@ -279,24 +285,20 @@ mod tests {
                 let label: String = (0..random.below(6)).map(|_| random.one_of(&pieces)).collect();
                 return Move::Choose { label: label.into(), nth, value: random.next() };
             }
-            let (point, forced) = (Point { thread: ThreadId(from), nth }, random.chance(0.5));
+            let then = (random.one_of(&PointClass::NAMED).0, number(random));
+            let then = random.chance(0.3).then_some(then);
+            let (point, forced) = (Point { thread: ThreadId(from), nth, then }, random.chance(0.5));
             Move::Run { point, thread: to, forced: forced && to != CLOCK }
         };
         let moves = (0..random.below(8)).map(|_| any_move(random)).collect();
-        let points = random.one_of(&[
-            Points::OneRuntime,
-            Points::OwnRuntimes,
-            Points::Calls,
-            Points::Yields,
-            Points::Atomics,
-        ]);
-        let (pacing, is_careful) = match points >= Points::Calls {
-            true => {
-                (random.one_of(&[Pacing::Nothing, Pacing::Clock, Pacing::Work]), random.chance(0.5))
-            }
-            false => (Pacing::Nothing, false),
+        let mut some = || {
+            Classes::of(&Vec::from_iter(
+                Classes::STEPS.with(Classes::OPTIONAL).iter().filter(|_| random.chance(0.5)),
+            ))
         };
-        Regression { seed: random.next(), points, pacing, is_careful, moves }
+        let counted = some().with(Classes::of(&[PointClass::Reloop, PointClass::Wait]));
+        let numbering = Numbering { counted, between: some().without(counted) };
+        Regression { seed: random.next(), rules: Rules { numbering, ..Rules::CURRENT }, moves }
     }
 
     #[test]
@@ -327,7 +329,8 @@ mod tests {
             }
             let text = String::from_iter(text);
             match Regression::parse(&text) {
-                Ok(read) => {
+                Ok(mut read) => {
+                    read.rules.work = Rules::CURRENT.work;
                     assert_eq!(Regression::parse(&read.to_text("", &Trace::default())), Ok(read))
                 }
                 Err((line, _)) => assert!((1..=text.lines().count()).contains(&line), "{text}"),

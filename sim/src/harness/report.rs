@@ -1,15 +1,38 @@
 //! What a test that passed explored.
 
-use super::hooks::UNEXPLORED;
 use super::run::Carried;
-use super::venue::Ran;
 use crate::failure::count;
+use crate::threads::Engine;
 use crate::{Mode, Summary};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::io::Write;
 use std::sync::{Once, OnceLock};
 use std::time::Duration;
+
+/// A process prints this warning once, however many of its tests have it.
+pub(super) const UNEXPLORED: &str = "threads overlapped, and races on plain locks and atomics were not explored. This explores them";
+
+/// What some runs have shown.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Observed {
+    pub(super) summary: Carried,
+    /// What each returned, serialised.
+    pub(super) results: Vec<Vec<u8>>,
+}
+
+impl Observed {
+    #[track_caller]
+    fn results<T: DeserializeOwned>(&self) -> Vec<T> {
+        match self.results.iter().map(|bytes| ciborium::from_reader(&bytes[..])).collect() {
+            Ok(results) => results,
+            Err(error) => {
+                panic!("the scenario's result is no `{}`: {error}", std::any::type_name::<T>())
+            }
+        }
+    }
+}
 
 /// What was run.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,27 +50,26 @@ pub(super) enum Extent {
 pub(super) struct Pass {
     pub(super) name: String,
     pub(super) extent: Extent,
-    pub(super) ran: Ran,
+    pub(super) engine: Engine,
+    pub(super) caveat: Option<String>,
     pub(super) runs: u64,
     pub(super) distinct_schedules: u64,
     pub(super) steps: u64,
     pub(super) virtual_time: Duration,
     pub(super) digest: u64,
-    pub(super) leaked: usize,
     pub(super) has_no_native_form: bool,
-    pub(super) counted_cores: bool,
     pub(super) warnings: Vec<String>,
     /// `None` if a variable kept some of the test's own seeds from running.
-    pub(super) summary: Option<Carried>,
-    pub(super) native_summary: Option<Carried>,
+    pub(super) named: Option<Observed>,
+    pub(super) native: Option<Observed>,
 }
 
 /// The result of a test that passed. Its text says how much was explored.
 pub struct Report {
     pub(super) pass: Pass,
     /// Runs the seeds that the test's code names, for when a variable chose others.
-    pub(super) summarise: Box<dyn Fn() -> Summary + Send + Sync>,
-    pub(super) late_summary: OnceLock<Summary>,
+    pub(super) run_named_seeds: Box<dyn Fn() -> Observed + Send + Sync>,
+    pub(super) late: OnceLock<Observed>,
 }
 
 impl Report {
@@ -56,15 +78,37 @@ impl Report {
     /// If a variable kept those seeds from running, this runs them, and panics if one fails.
     /// [`assert_summary!`](crate::assert_summary) skips the comparison instead.
     pub fn summary(&self) -> &Summary {
-        match &self.pass.summary {
-            Some(summary) => &summary.0,
-            None => self.late_summary.get_or_init(&self.summarise),
-        }
+        &self.named().summary.0
+    }
+
+    /// What each of those seeds returned, in their order: a [`Value`](crate::Value), or a word as a
+    /// `String`. A run has a process of its own, so nothing else leaves it.
+    ///
+    /// # Panics
+    /// If the scenario returns `()`, or a result is no `T`; and as [`summary`](Self::summary) does.
+    #[track_caller]
+    pub fn results<T: DeserializeOwned>(&self) -> Vec<T> {
+        let results = self.named().results();
+        assert!(!results.is_empty(), "`{}` returned no result; return a `Value`", self.pass.name);
+        results
+    }
+
+    /// What the native run returned, if there was one.
+    ///
+    /// # Panics
+    /// If that is no `T`.
+    #[track_caller]
+    pub fn native_result<T: DeserializeOwned>(&self) -> Option<T> {
+        self.pass.native.as_ref()?.results().pop()
+    }
+
+    fn named(&self) -> &Observed {
+        self.pass.named.as_ref().unwrap_or_else(|| self.late.get_or_init(&self.run_named_seeds))
     }
 
     /// The summary of the native run, if there was one.
     pub fn native_summary(&self) -> Option<&Summary> {
-        self.pass.native_summary.as_ref().map(|summary| &summary.0)
+        self.pass.native.as_ref().map(|native| &native.summary.0)
     }
 
     /// The number of seeds or schedules that were simulated.
@@ -72,7 +116,7 @@ impl Report {
         self.pass.runs
     }
 
-    /// How many of them took different turns. The count stops at about a million.
+    /// How many of them made other choices, or ran the scenario's code in another order. The count stops at about a million.
     pub fn distinct_schedules(&self) -> u64 {
         self.pass.distinct_schedules
     }
@@ -92,15 +136,12 @@ impl Report {
         self.pass.steps
     }
 
-    /// The mode that was used; never [`Mode::Auto`] if anything was simulated.
+    /// The mode that was used; never [`Mode::Auto`].
     pub fn mode(&self) -> Mode {
-        self.pass.ran.mode
-    }
-
-    /// Threads that were stuck inside std or another crate when their run ended, and so could not
-    /// be freed. A sealed run leaves none.
-    pub fn leaked_threads(&self) -> usize {
-        self.pass.leaked
+        match self.pass.engine {
+            Engine::Kernel => Mode::Sealed,
+            Engine::Threads => Mode::Threads,
+        }
     }
 
     /// What may make this pass mean less than it seems to.
@@ -148,7 +189,7 @@ impl fmt::Display for Report {
         }
         write!(f, "`{}` passed ", self.pass.name)?;
         match self.pass.extent {
-            Extent::NativeOnly if self.pass.native_summary.is_none() => {
+            Extent::NativeOnly if self.pass.native.is_none() => {
                 return f.write_str("no run");
             }
             Extent::NativeOnly => return f.write_str("natively; nothing was simulated"),
@@ -162,11 +203,12 @@ impl fmt::Display for Report {
             }
         }
         let (steps, time) = (count(self.steps(), "step"), self.virtual_time());
-        write!(f, ": {steps} and {time:.1?} of virtual time, {}", self.pass.ran)?;
-        if self.pass.native_summary.is_some() {
+        let engine = if self.pass.engine == Engine::Kernel { "sealed" } else { "on threads" };
+        write!(f, ": {steps} and {time:.1?} of virtual time, {engine}")?;
+        if self.pass.native.is_some() {
             f.write_str("; and natively")?;
         }
-        self.pass.ran.caveat.iter().try_for_each(|caveat| write!(f, "\n{caveat}"))
+        self.pass.caveat.iter().try_for_each(|caveat| write!(f, "\n{caveat}"))
     }
 }
 

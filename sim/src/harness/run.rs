@@ -1,14 +1,19 @@
 //! A run that has been judged.
 
 use crate::failure::stacks::{self, Lines};
-use crate::failure::{Cause, FailureKind, Verdict, describe_again, judge};
-use crate::schedule::{Config, Course, Story};
+use crate::failure::{Cause, FailureKind, Verdict, describe_again, judge, keep_last_events};
+use crate::os::Config;
+use crate::schedule::{Detail, Mishap, Record, Returned, Schedule};
 use crate::search::random::{mix, mix_text};
 use reloop_model::{CarriedSummary, Kind, Site, Summary, Text, Trace};
 use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
-/// A spin leaves a million steps, which would make the failure's files too large to open.
-const EVENTS_WITH_STEPS: usize = 50_000;
+/// How many of its last steps a report's trace has, of a run that ends and of one that does not.
+const TRACED_STEPS: [u64; 2] = [50_000, 2_000];
+/// What is kept of a run that does not end, so that its files stay small.
+const LAST_EVENTS: usize = 5_000;
+const FIRST_MOVES: usize = 1_000;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Carried(#[serde(with = "CarriedSummary")] pub(super) Summary);
@@ -19,55 +24,101 @@ type Sometimes = Vec<(Text, bool, Site)>;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Run {
     pub(super) verdict: Verdict,
+    /// What the scenario returned for the report, serialised.
+    pub(super) result: Option<Vec<u8>>,
     /// A hash of the trace, the schedule and the verdict.
     pub(super) digest: u64,
-    pub(super) course: Course,
+    pub(super) schedule: Schedule,
     pub(super) sometimes: Sometimes,
+    /// Two threads were free to run the scenario's code side by side.
+    pub(super) could_overlap: bool,
     pub(super) summary: Option<Carried>,
     /// If its plan asked for one, or there may be no other run to ask.
-    pub(super) story: Option<Box<Story>>,
+    pub(super) record: Option<Box<Record>>,
+    /// At most; it is known for the last run of a batch.
+    #[serde(skip)]
+    pub(super) real_time: Duration,
 }
 
 /// What is wanted of a run besides its verdict.
 #[derive(Clone, Copy)]
 pub(super) struct Wanted {
     pub(super) summary: bool,
-    pub(super) story: bool,
+    pub(super) record: bool,
 }
 
 impl Run {
-    /// Takes `story` only if it is to be told.
+    /// Takes `record` only if it is to be told.
     pub(super) fn judge(
-        course: Course,
-        story: &mut Story,
+        schedule: Schedule,
+        record: &mut Record,
         config: &Config,
         wanted: Wanted,
     ) -> Self {
-        let verdict = judge(story, &config.hazard_limits(), Lines::Unwanted);
+        let verdict = judge(record, config, &config.hazard_limits(), Lines::Unwanted);
+        let result = Mishap::returned(&record.ending).and_then(|returned| returned.value.clone());
+        let of_run = || mix(record.trace.digest(), schedule.hash);
         let digest = match &verdict {
             // How far a stack or a heap gets before it is full depends on what the run records.
             Err(cause) if cause.kind == FailureKind::Crash => mix_text(0, &cause.signature),
-            Err(cause) => mix_text(mix(story.trace.digest(), course.schedule), &cause.signature),
-            Ok(outcome) => mix_text(mix(story.trace.digest(), course.schedule), outcome),
+            Err(cause) => mix_text(of_run(), &cause.signature),
+            Ok(outcome) => mix_text(of_run(), outcome),
         };
+        let digest =
+            result.iter().flatten().fold(digest, |digest, byte| mix(digest, (*byte).into()));
         let outcome = verdict.as_ref().ok().filter(|_| wanted.summary);
-        let summary = outcome.map(|outcome| Carried(Summary::of(&story.trace, outcome)));
-        let sometimes = sometimes(&story.trace);
-        let is_told = wanted.story || course.signs.was_cut_off;
-        if is_told && verdict.as_ref().is_err_and(|cause| cause.event.is_none()) {
-            drop_early_events(&mut story.trace, course.signs.was_cut_off);
+        let summary = outcome.map(|outcome| Carried(Summary::of(&record.trace, outcome)));
+        let (sometimes, real_time) = (sometimes(&record.trace), Duration::ZERO);
+        let could_overlap = super::overlap::could_overlap(&record.trace);
+        let result = result.filter(|_| wanted.summary);
+        let mut run = Self {
+            verdict,
+            result,
+            digest,
+            schedule,
+            sometimes,
+            could_overlap,
+            summary,
+            record: None,
+            real_time,
+        };
+        let is_costly = run.schedule.was_cut_off || run.is_endless();
+        if is_costly && run.cause().is_some_and(|cause| cause.event.is_none()) {
+            keep_last_events(&mut record.trace, LAST_EVENTS);
         }
-        let story = is_told.then(|| std::mem::replace(story, Story::of(Ok(String::new()))).into());
-        Self { verdict, digest, course, sometimes, summary, story }
+        if wanted.record || is_costly {
+            run.record =
+                Some(std::mem::replace(record, Record::of(Ok(Returned::default()))).into());
+        }
+        run
+    }
+
+    pub(super) fn without_record(mishap: Mishap, config: &Config) -> Self {
+        let schedule = Schedule { was_cut_off: true, ..Schedule::default() };
+        let wanted = Wanted { summary: false, record: true };
+        Self::judge(schedule, &mut Record::of(Err(mishap.into())), config, wanted)
     }
 
     pub(super) fn cause(&self) -> Option<&Cause> {
         self.verdict.as_ref().err().map(Box::as_ref)
     }
 
-    pub(super) fn has_spent_its_steps(&self) -> bool {
-        let is_budget = self.cause().is_some_and(|cause| cause.kind == FailureKind::StepBudget);
-        is_budget && !self.course.signs.was_cut_off
+    pub(super) fn is_endless(&self) -> bool {
+        self.verdict.is_err() && self.schedule.has_spent_budget
+    }
+
+    /// What it takes to shrink a run like this one.
+    pub(super) fn detail_to_explain(&self) -> Detail {
+        let traced = TRACED_STEPS[usize::from(self.is_endless())];
+        let (turns, moves) =
+            if self.is_endless() { (0, FIRST_MOVES) } else { (usize::MAX, usize::MAX) };
+        let steps_from = Some(self.schedule.steps.saturating_sub(traced));
+        Detail { turns, moves, steps_from, ..Detail::default() }
+    }
+
+    /// What it takes to report one.
+    pub(super) fn detail_to_report(&self) -> Detail {
+        Detail { is_reported: true, turns: 0, ..self.detail_to_explain() }
     }
 
     /// Its outcome, or the signature of its failure.
@@ -75,25 +126,24 @@ impl Run {
         self.verdict.as_deref().map_err(|cause| cause.signature.as_str())
     }
 
-    /// Whether it passed, with nothing to suggest that a thread outside it had a hand in that.
-    pub(super) fn is_plain_pass(&self) -> bool {
-        self.verdict.is_ok() && !self.course.signs.disturbed && !self.course.signs.left_waiting
-    }
-
-    /// Its story, with the user's lines looked up there and in its verdict.
-    pub(super) fn tell(&mut self, config: &Config) -> Story {
-        let Some(mut story) = self.story.take() else { return Story::of(Ok(String::new())) };
-        stacks::look_up(&mut story);
+    /// Its record, with the user's lines looked up there and in its verdict.
+    pub(super) fn tell(&mut self, config: &Config) -> Record {
+        let Some(mut record) = self.record.take() else {
+            return Record::of(Ok(Returned::default()));
+        };
+        stacks::look_up(&mut record);
         // A trace that has lost its start may seem to break rules, so they are not checked anew.
         let again = match self.cause().map(|cause| cause.kind) {
-            Some(FailureKind::Rule) => judge(&story, &config.hazard_limits(), Lines::Wanted).err(),
-            Some(_) => describe_again(&story),
+            Some(FailureKind::Rule) => {
+                judge(&record, config, &config.hazard_limits(), Lines::Wanted).err()
+            }
+            Some(_) => describe_again(&record, config),
             None => None,
         };
         if let Some(again) = again {
             self.verdict = Err(again);
         }
-        *story
+        *record
     }
 }
 
@@ -108,13 +158,4 @@ fn sometimes(trace: &Trace) -> Sometimes {
         }
     }
     met
-}
-
-/// Keeps single steps only near the end. A run that was cut off loses all its early events.
-fn drop_early_events(trace: &mut Trace, was_cut_off: bool) {
-    let mut left = trace.events.len();
-    trace.events.retain(|event| {
-        left -= 1;
-        left < EVENTS_WITH_STEPS || !(was_cut_off || matches!(event.kind, Kind::Stepped { .. }))
-    });
 }

@@ -1,13 +1,14 @@
 //! Making a failing schedule as plain as it can be while it still fails in the same way.
 
+use super::jobs::Job;
 use super::run::Run;
-use super::venue::{Batch, Job};
 use crate::Exhaustive;
-use crate::schedule::{Guide, Plan};
+use crate::schedule::Plan;
 use crate::search::Point;
 use crate::search::burst::Trigger;
 use crate::search::class::SWITCH_POINT;
 use crate::search::exhaustive::{Fork, Tree};
+use crate::search::guide::Method;
 use crate::search::order::Stretch;
 use crate::search::script::{Cost, Move};
 use reloop_model::{Access, ThreadId};
@@ -25,7 +26,6 @@ const LEAST_RUNS: usize = 100;
 /// With more moves than this, the failure is first looked for in bursts.
 const MANY_MOVES: usize = 100;
 const MOST_BURSTS: u64 = 60;
-const MOST_LEAKED_THREADS: usize = 64;
 /// How much further a thread is let go when it should run until it waits.
 const RUN_ON: u64 = 500 * SWITCH_POINT;
 
@@ -44,15 +44,14 @@ struct Shrinker<'a> {
     limit: Duration,
     runs: usize,
     steps: u64,
-    leaked: usize,
 }
 
 /// Lower is plainer. It compares the forced moves, then the length of the run, then the values chosen.
 fn rank(run: &Run) -> (usize, usize, u128) {
-    let Cost { switches, stalls, choices, free_picks } = Cost::of(&run.course.moves);
+    let Cost { switches, stalls, choices, free_picks } = Cost::of(&run.schedule.moves);
     let value = |step: &Move| if let Move::Choose { value, .. } = step { *value } else { 0 };
-    let values = run.course.moves.iter().map(|step| u128::from(value(step))).sum();
-    let steps = run.course.turns.iter().filter(|turn| turn.access != Access::Start).count();
+    let values = run.schedule.moves.iter().map(|step| u128::from(value(step))).sum();
+    let steps = run.schedule.turns.iter().filter(|turn| turn.access != Access::Start).count();
     (switches + stalls + choices, steps + 2 * free_picks, values)
 }
 
@@ -60,21 +59,30 @@ fn without<T: Clone>(items: &[T], part: Range<usize>) -> Vec<T> {
     [&items[..part.start], &items[part.end..]].concat()
 }
 
-/// `failed` must have been run with `explain`. Returns the plainest run with its plan, and whether
+/// `failed` must have been explained. Returns the plainest run with its plan, and whether
 /// its budget ran out.
 pub(super) fn shrink(job: Job, plan: &Plan, failed: Run, limit: Duration) -> (Plan, Run, bool) {
     // An edit can leave a thread spinning, and a much longer run is no gain anyway.
-    let max_steps = plan.max_steps.min(4 * failed.course.steps + 20_000);
-    let (plan, started) = (Plan { max_steps, ..plan.clone() }, Instant::now());
-    let (order, best) = (Stretch::all(&failed.course.turns), failed);
-    let (forks, eager, runs, steps, leaked) = Default::default();
+    let gives_up_after = Some(4 * failed.schedule.steps + 20_000);
+    let (plan, started) = (Plan { gives_up_after, ..plan.clone() }, Instant::now());
+    let (order, best) = (Stretch::all(&failed.schedule.turns), failed);
+    let (forks, eager, runs, steps) = Default::default();
     let mut shrinker =
-        Shrinker { job, plan, best, forks, order, eager, started, limit, runs, steps, leaked };
-    if shrinker.find_in_burst() && rank(&shrinker.best).0 <= 1 {
+        Shrinker { job, plan, best, forks, order, eager, started, limit, runs, steps };
+    if shrinker.best.is_endless() {
+        // Each attempt is long, and only the first moves are known.
+        shrinker.cut_tail();
+        shrinker.drop_moves();
+    } else if shrinker.find_in_burst() && rank(&shrinker.best).0 <= 1 {
         return (shrinker.plan, shrinker.best, false);
     }
-    shrinker.cut_tail();
-    while !shrinker.best.course.moves.is_empty() && shrinker.may_go_on() {
+    if !shrinker.best.is_endless() {
+        shrinker.cut_tail();
+    }
+    while !shrinker.order.is_empty()
+        && !shrinker.best.schedule.moves.is_empty()
+        && shrinker.may_go_on()
+    {
         let before = (rank(&shrinker.best), shrinker.eager.len());
         shrinker.put_off_threads();
         shrinker.put_off_stretches();
@@ -93,66 +101,66 @@ impl Shrinker<'_> {
     fn may_go_on(&self) -> bool {
         self.runs < MOST_RUNS
             && (self.steps < MOST_STEPS || self.runs < LEAST_RUNS)
-            && self.leaked < MOST_LEAKED_THREADS
             && self.started.elapsed() < self.limit
     }
 
     /// Keeps the run if it fails in the same way and is plainer.
-    fn attempt(&mut self, guide: Guide) -> bool {
+    fn attempt(&mut self, method: Method) -> bool {
         if !self.may_go_on() {
             return false;
         }
-        let plan = Plan { guide, ..self.plan.clone() };
-        let mut run = self.job.run_as_planned(&plan, Batch::ONE).swap_remove(0);
-        self.forks = std::mem::take(&mut run.course.forks);
+        let plan = self.plan.guided(method);
+        let mut run = self.job.run(&plan);
+        self.forks = std::mem::take(&mut run.schedule.forks);
         self.runs += 1;
-        self.steps += run.course.steps;
-        self.leaked += run.course.signs.leaked;
-        self.eager.extend(run.course.moves.iter().filter_map(|step| match step {
-            Move::Run { point: Point { thread, nth: 1 }, forced: true, .. } => Some(*thread),
+        self.steps += run.schedule.steps;
+        self.eager.extend(run.schedule.moves.iter().filter_map(|step| match step {
+            Move::Run { point: Point { thread, nth: 1, then: None }, forced: true, .. } => {
+                Some(*thread)
+            }
             _ => None,
         }));
         let causes = run.cause().zip(self.best.cause());
         let is_same =
             causes.is_some_and(|(a, b)| a.signature == b.signature && a.places == b.places);
-        let is_better = is_same && !run.course.signs.was_cut_off && rank(&run) < rank(&self.best);
+        let is_better = is_same && !run.schedule.was_cut_off && rank(&run) < rank(&self.best);
         if is_better {
-            (self.order, self.plan, self.best) = (Stretch::all(&run.course.turns), plan, run);
+            (self.order, self.plan, self.best) = (Stretch::all(&run.schedule.turns), plan, run);
         }
         is_better
     }
 
     fn attempt_moves(&mut self, moves: Vec<Move>) -> bool {
-        self.attempt(Guide::Script(moves.into()))
+        self.attempt(Method::Script(moves.into()))
     }
 
     fn attempt_order(&mut self, mut order: Vec<Stretch>) -> bool {
         // Once started, an eager thread could only be left out by force.
         order.extend(self.eager.iter().map(|thread| Stretch::unstarted(*thread)));
-        self.attempt(Guide::Order(order.into(), self.choices()))
+        self.attempt(Method::Order(order.into(), self.choices()))
     }
 
     fn choices(&self) -> Arc<[Move]> {
         let is_choice = |step: &&Move| matches!(step, Move::Choose { .. });
-        self.best.course.moves.iter().filter(is_choice).cloned().collect()
+        self.best.schedule.moves.iter().filter(is_choice).cloned().collect()
     }
 
     /// Returns whether it was found.
     fn find_in_burst(&mut self) -> bool {
         let (choices, before) = (self.choices(), self.steps);
-        let has_many = self.best.course.moves.len() - choices.len() > MANY_MOVES;
-        if !has_many || self.attempt(Guide::Script(choices.clone())) {
+        let has_many = self.best.schedule.moves.len() - choices.len() > MANY_MOVES;
+        if !has_many || self.attempt(Method::Script(choices.clone())) {
             return false;
         }
-        let triggers = Trigger::all(&self.best.course.turns, self.steps - before);
+        let triggers = Trigger::all(&self.best.schedule.turns, self.steps - before);
         let mut bursts = triggers.into_iter().cycle().zip(0..MOST_BURSTS);
-        if bursts.any(|(trigger, seed)| self.attempt(Guide::Burst(trigger, seed, choices.clone())))
+        if bursts.any(|(trigger, seed)| self.attempt(Method::Burst(trigger, seed, choices.clone())))
         {
             // The other edits would spend the budget on the long calm part.
             self.drop_moves();
             for (trigger, seed) in bursts {
-                if Cost::of(&self.best.course.moves).switches > 1 {
-                    self.attempt(Guide::Burst(trigger, seed, choices.clone()));
+                if Cost::of(&self.best.schedule.moves).switches > 1 {
+                    self.attempt(Method::Burst(trigger, seed, choices.clone()));
                 }
             }
             return true;
@@ -182,14 +190,14 @@ impl Shrinker<'_> {
     /// Often the failure is settled early, and in a long run few attempts can be afforded.
     fn cut_tail(&mut self) {
         let mut kept = 0;
-        while kept < self.best.course.moves.len()
-            && !self.attempt_moves(self.best.course.moves[..kept].to_vec())
+        while kept < self.best.schedule.moves.len()
+            && !self.attempt_moves(self.best.schedule.moves[..kept].to_vec())
         {
             kept = (kept * 4).max(4);
         }
     }
 
-    /// Lets threads run only when no other can, which takes bystanders out of the story.
+    /// Lets threads run only when no other can, which takes bystanders out of the timeline.
     fn put_off_threads(&mut self) {
         let threads = BTreeSet::from_iter(self.order.iter().map(|s| s.thread));
         let threads = Vec::from_iter(threads);
@@ -217,7 +225,7 @@ impl Shrinker<'_> {
     fn run_on(&mut self) {
         let mut index = 0;
         while let Some(&Stretch { thread, last }) = self.order.get(index) {
-            let was_stopped = self.best.course.moves.iter().any(|step| {
+            let was_stopped = self.best.schedule.moves.iter().any(|step| {
                 matches!(step, Move::Run { point, forced: true, .. } if point.thread == thread)
             });
             let next = self.order[index + 1..].iter().find(|next| next.thread == thread);
@@ -226,6 +234,10 @@ impl Shrinker<'_> {
                 && ends.any(|last| {
                     let mut order = self.order.clone();
                     order[index].last = last;
+                    // The next to work finds its work there now, and would not wait once started.
+                    let works = |it: &&Stretch| it.thread != thread && it.last >= SWITCH_POINT;
+                    let next = order[index..].iter().find(works).map(|it| it.thread);
+                    order.retain(|it| Some(it.thread) != next || it.last >= SWITCH_POINT);
                     self.attempt_order(order)
                 });
             index += usize::from(!has_changed);
@@ -237,14 +249,14 @@ impl Shrinker<'_> {
 
     fn drop_moves(&mut self) {
         self.by_halves(
-            |shrinker| shrinker.best.course.moves.len(),
-            |shrinker, part| shrinker.attempt_moves(without(&shrinker.best.course.moves, part)),
+            |shrinker| shrinker.best.schedule.moves.len(),
+            |shrinker, part| shrinker.attempt_moves(without(&shrinker.best.schedule.moves, part)),
         );
     }
 
     /// Edits end in a local minimum. A small scenario can be searched whole for a lower one.
     fn look_elsewhere(&mut self) -> bool {
-        let Cost { switches, stalls, choices, .. } = Cost::of(&self.best.course.moves);
+        let Cost { switches, stalls, choices, .. } = Cost::of(&self.best.schedule.moves);
         if switches + stalls < 2 || choices > 0 {
             return false;
         }
@@ -252,7 +264,7 @@ impl Shrinker<'_> {
         for bound in 0..switches + stalls {
             let mut tree = Tree::new(Exhaustive::preemptions(bound));
             while self.runs < last_run && self.may_go_on() {
-                if self.attempt(Guide::Path(tree.path())) {
+                if self.attempt(Method::Path(tree.path())) {
                     return true;
                 }
                 if !tree.advance(&self.forks) {
@@ -266,11 +278,11 @@ impl Shrinker<'_> {
     /// Bisects each choice's value towards 0.
     fn lower_choices(&mut self) {
         let (mut index, mut too_low) = (0, 0);
-        while let Some(step) = self.best.course.moves.get(index) {
+        while let Some(step) = self.best.schedule.moves.get(index) {
             match step.clone() {
                 Move::Choose { label, nth, value } if value > too_low + 1 && self.may_go_on() => {
                     let (value, mut moves) =
-                        (too_low.midpoint(value), self.best.course.moves.clone());
+                        (too_low.midpoint(value), self.best.schedule.moves.clone());
                     moves[index] = Move::Choose { label, nth, value };
                     if !self.attempt_moves(moves) {
                         too_low = value;

@@ -1,36 +1,27 @@
 //! The builder through which a scenario is run.
 
 use super::{Options, scenario};
-use crate::schedule::Config;
+use crate::os::Config;
 use crate::{Exhaustive, Failure, Outcome, Report};
 use reloop::{Builder, Reactor};
 use std::fmt;
 use std::ops::Range;
+use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// Where seeds run, and what their threads are made of.
-///
-/// The *kernel* needs x86-64 Linux 5.11 or later, with glibc. Where a mode cannot be had, the report
-/// says what ran instead.
+/// What the threads of a run are made of. Either way each run has a fresh process, with fresh
+/// statics, and a crash fails only its test.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mode {
-    /// [`Sealed`](Self::Sealed) under [`macro@crate::test`], and [`Coroutines`](Self::Coroutines)
-    /// otherwise. Without the kernel, [`Threads`](Self::Threads).
+    /// [`Sealed`](Self::Sealed) on x86-64 Linux with glibc, and [`Threads`](Self::Threads) elsewhere.
     #[default]
     Auto,
-    /// The kernel, in the test's own process, so that the scenario can share state with the test.
-    /// Statics carry over from seed to seed. Without the kernel, the coroutines also share their
-    /// `std::thread_local!` values.
-    Coroutines,
-    /// OS threads that take turns, in the test's own process.
+    /// OS threads that take turns. Files are real, and so are system calls that bypass libc.
     Threads,
-    /// The kernel, in a process of its own whose memory is put back before each seed. Statics are
-    /// fresh, a crash fails only its test, and it is the fastest mode.
-    ///
-    /// The test is started again there, so what it does before the call happens twice, and nothing
-    /// that the scenario changes reaches the test.
+    /// Reloop's kernel, which owns the threads and answers every system call. It needs Linux 5.11.
+    /// A build for another target has none, and runs on threads.
     Sealed,
 }
 
@@ -38,7 +29,6 @@ impl fmt::Display for Mode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Auto => "auto",
-            Self::Coroutines => "coroutines",
             Self::Threads => "threads",
             Self::Sealed => "sealed",
         })
@@ -72,7 +62,7 @@ impl Sim {
     }
 
     /// The core count that reactors see, natively too. It is 1 by default, and never the host's.
-    /// In simulation `available_parallelism` gives it too, but never less than 2.
+    /// `available_parallelism` gives it too, but never less than 2.
     pub fn cores(mut self, cores: usize) -> Self {
         self.config.cores = cores.max(1);
         self
@@ -142,7 +132,7 @@ impl Sim {
         self
     }
 
-    /// Where seeds run, and what their threads are made of (`RELOOP_MODE`).
+    /// What the threads of a run are made of (`RELOOP_MODE`).
     pub fn mode(mut self, mode: Mode) -> Self {
         self.options.mode = mode;
         self
@@ -162,6 +152,7 @@ impl Sim {
     }
 
     /// The switch points and waits after which a run fails as endless: a million by default.
+    /// The more it allows, the less virtual time a long stretch of work takes.
     pub fn max_steps(mut self, steps: u64) -> Self {
         self.config.max_steps = steps;
         self
@@ -193,6 +184,22 @@ impl Sim {
         self
     }
 
+    /// Makes it a failure unless every run ends in a panic whose message contains `text`, which may be
+    /// empty. Under the attribute, `#[should_panic]` does this.
+    pub fn should_panic(mut self, text: impl Into<String>) -> Self {
+        self.config.required_panic = Some(text.into());
+        self
+    }
+
+    /// Lets runs change what the scenario has captured, such as a cache or a compiled regex.
+    ///
+    /// Each run has a copy of that, so the test never sees the change. By default one fails the test,
+    /// in case it was meant as a result; those belong in a [`Value`](crate::Value).
+    pub fn allow_captured_changes(mut self, are_allowed: bool) -> Self {
+        self.config.may_change_captures = are_allowed;
+        self
+    }
+
     /// Where `RELOOP_SAVE=1` keeps failures, which then run before any seed. A relative path starts
     /// at the package; the default is `tests/regressions`.
     pub fn regressions(mut self, directory: impl Into<PathBuf>) -> Self {
@@ -213,12 +220,14 @@ impl Sim {
     }
 
     #[doc(hidden)]
-    pub fn test_path(mut self, path: &'static str) -> Self {
-        self.options.test_path = Some(path);
+    pub fn test_path(mut self, path: &'static str, package: Option<&'static str>) -> Self {
+        (self.options.test_path, self.options.package) = (Some(path), package);
         self
     }
 
     /// Runs `scenario`, whose body starts on a root context of loop 0.
+    ///
+    /// The runs are made in a child process, in which the test's code is run again up to this call.
     ///
     /// # Panics
     /// With the report of the first failure, whose files it writes under `target/reloop`.
@@ -231,6 +240,7 @@ impl Sim {
     }
 
     /// As [`run`](Self::run), but returns a failure, and prints only what a variable asks for.
+    #[track_caller]
     pub fn try_run<F>(
         &self,
         scenario: impl Fn(Reactor) -> F + Send + Sync + 'static,
@@ -238,7 +248,7 @@ impl Sim {
     where
         F: Future<Output: Outcome> + 'static,
     {
-        super::test(self, scenario::on_reactor(scenario))
+        super::test(self, scenario::on_reactor(scenario), Location::caller())
     }
 
     /// Runs a plain function, which has no reactor. The run ends when it returns, whatever threads
@@ -252,14 +262,16 @@ impl Sim {
     }
 
     /// As [`run_fn`](Self::run_fn), but returns a failure, and prints only what a variable asks for.
+    #[track_caller]
     pub fn try_run_fn<T: Outcome>(
         &self,
         scenario: impl Fn() -> T + Send + Sync + 'static,
     ) -> Result<Report, Failure> {
-        super::test(self, scenario::plain(scenario))
+        super::test(self, scenario::plain(scenario), Location::caller())
     }
 
     /// Runs `scenario` once on real threads and sockets, and not in simulation.
+    #[track_caller]
     pub fn try_run_natively<F>(
         &self,
         scenario: impl Fn(Reactor) -> F + Send + Sync + 'static,
@@ -267,10 +279,11 @@ impl Sim {
     where
         F: Future<Output: Outcome> + 'static,
     {
-        super::test_natively(self, scenario::on_reactor(scenario))
+        super::test_natively(self, scenario::on_reactor(scenario), Location::caller())
     }
 
     /// What one seed does, an event a line, in virtual time: the second kind of snapshot.
+    #[track_caller]
     pub fn timeline<F>(
         &self,
         seed: u64,
@@ -279,13 +292,16 @@ impl Sim {
     where
         F: Future<Output: Outcome> + 'static,
     {
-        super::timeline(self, seed, scenario::on_reactor(scenario))
+        super::timeline(self, seed, scenario::on_reactor(scenario), Location::caller())
     }
 }
 
 #[track_caller]
 fn passed(result: Result<Report, Failure>) -> Report {
     match result {
+        // The test's own process tells of it.
+        Ok(report) if crate::seal::is_child() => report,
+        Err(failure) if crate::seal::is_child() => panic!("{failure}"),
         Ok(report) => {
             eprintln!("{report}");
             report.announce_warnings();

@@ -1,161 +1,185 @@
 //! The simulated part of a test: a sweep, an exhaustive search or a replay.
 
-use super::hooks::UNEXPLORED;
 use super::identity::Identity;
 use super::investigate::Finding;
-use super::report::{Extent, Pass, announce};
+use super::jobs::{Job, Jobs};
+use super::report::{Extent, Pass, UNEXPLORED, announce};
+use super::run::Run;
+use super::server::first_plan;
 use super::sweep::Seeds;
 use super::totals::Totals;
 use super::variables::Variables;
-use super::venue::{Job, Venue};
-use super::{Call, Options};
+use super::{Call, Options, build};
 use crate::failure::{Cause, FailureKind, Origin, count, timeline};
-use crate::schedule::{Guide, Pacing, Plan, Points};
-use crate::search::profile::{MORE_PROFILED_SEEDS, PROFILED_SEED, Profile};
-use crate::{Failure, Mode, Summary};
+use crate::os::Config;
+use crate::schedule::{Detail, Plan, PointClass};
+use crate::seal::Link;
+use crate::search::guide::{Method, Rules};
+use crate::search::points::Classes;
+use crate::search::profile::{MORE_PROFILED_SEEDS, MOST_PROFILED_TURNS, PROFILED_SEED, Profile};
+use crate::{Failure, Summary};
 use std::sync::Arc;
 
-/// A call whose venue is open.
+/// A call whose child is ready.
 pub(super) struct Test<'a> {
     call: &'a Call,
     pub(super) options: &'a Options,
     pub(super) variables: &'a Variables,
     pub(super) identity: &'a Identity,
-    pub(super) venue: Venue,
-    pub(super) jobs: usize,
-    /// Each run is this plan, with another seed or guide.
+    pub(super) config: &'a Config,
+    pub(super) jobs: Jobs<'a>,
+    /// Each run is this plan, with another seed or method.
     pub(super) plan: Plan,
 }
 
-pub(super) fn simulate(call: &Call) -> Result<Pass, Failure> {
+pub(super) fn simulate(call: &Call, link: &Link) -> Result<Pass, Failure> {
+    let mut test = Test::open(call, link)?;
     if let Some(seed) = call.variables.seed {
-        return Test::open(call, 2).checked()?.replay(seed);
+        return test.replay(seed);
     }
-    let seeds = Seeds::choose(&call.options.seeds, &call.variables);
-    let most_jobs = if call.options.exhaustive.is_some() { 1 } else { seeds.count().max(1) };
-    let mut test = Test::open(call, most_jobs.min(call.jobs() as u64) as usize).checked()?;
-    test.make_profile()?;
-    let mut notes = test.run_regressions()?;
+    let notes = test.run_regressions()?;
     let (totals, extent) = match call.options.exhaustive {
         Some(search) => {
-            (test.explore_twice(search, &mut notes)?, Extent::Everything(search.preemptions))
+            // It needs a profile only to know which atomics threads share.
+            let found = if test.uses_hooks() { test.make_profile()? } else { None };
+            let totals = test.explore(search)?;
+            found.map_or(Ok(()), |finding| Err(test.investigate(finding)))?;
+            (totals, Extent::Everything(search.preemptions))
         }
         None => {
+            let seeds = Seeds::choose(&call.options.seeds, &call.variables);
             if call.variables.time.is_some() {
                 announce(&call.identity.name, &format!("taking seeds from {}", seeds.first()));
             }
             let extent = call.variables.shard.map_or(Extent::Seeds, |_| Extent::Shard);
-            (test.sweep_twice(&seeds)?, extent)
+            (test.profile_and_sweep(&seeds)?, extent)
         }
     };
     test.judge_sweep(totals, extent, notes)
 }
 
-/// The summary of the seeds that the test's code names.
-pub(super) fn summarise(call: &Call, jobs: usize) -> Result<Summary, Failure> {
-    let mut test = Test::open(call, jobs);
-    test.make_profile()?;
-    Ok(test.sweep_twice(&Seeds::choose(&call.options.seeds, &call.variables))?.summary)
+/// Runs the seeds that the test's code names.
+pub(super) fn summarise(call: &Call, link: &Link) -> Result<Totals, Failure> {
+    Test::open(call, link)?.profile_and_sweep(&Seeds::choose(&call.options.seeds, &call.variables))
 }
 
 impl<'a> Test<'a> {
-    pub(super) fn open(call: &'a Call, jobs: usize) -> Self {
-        let Call { options, variables, identity, booking } = call;
-        let venue = booking.open(jobs, variables.seed.is_some());
-        let uses_hooks = !variables.ignores_hooks && venue.obstacle_to_hooks().is_none();
-        let points = if uses_hooks { Points::Atomics } else { venue.plain_points() };
-        // The hooks see a spin, and switch away from it.
-        let is_careful = variables.careful == Some(true) && !uses_hooks;
-        let plan = Plan { is_careful, ..Plan::of_seed(0, points, venue.config()) };
-        Self { call, options, variables, identity, venue, jobs, plan }
+    pub(super) fn open(call: &'a Call, link: &'a Link) -> Result<Self, Failure> {
+        let Call { options, variables, identity, subject } = call;
+        let setup = |cause| Failure::new(&identity.name, cause, Origin::NoRun);
+        let uses_hooks = !variables.ignores_hooks && crate::capture::has_hooks();
+        // A pass under `cargo reloop` must not be one that the hooks had no part in.
+        if build::is_under_cargo_reloop() && !variables.ignores_hooks && !uses_hooks {
+            let headline =
+                "`cargo reloop` cannot explore its atomics: the hooks do not fire in this build";
+            let advice = "They need x86-64 Linux, and `reloop-sim` with its feature `capture`.";
+            return Err(setup(Cause::new(FailureKind::Setup, headline).with([advice])));
+        }
+        let config = &*subject.config;
+        let jobs = Jobs::open(link, config, subject.engine, variables.seed.is_some());
+        let jobs = jobs.map_err(|why| {
+            let (first, rest) = why.split_once('\n').unwrap_or((&why, ""));
+            setup(
+                Cause::new(FailureKind::Setup, format!("it cannot be sealed: {first}"))
+                    .with(rest.lines()),
+            )
+        })?;
+        let mut rules = Rules::CURRENT;
+        if !uses_hooks {
+            rules.numbering.between =
+                rules.numbering.between.without(Classes::of(&[PointClass::Atomic]));
+        }
+        Ok(Self { call, options, variables, identity, config, jobs, plan: first_plan(rules) })
+    }
+
+    pub(super) fn uses_hooks(&self) -> bool {
+        self.plan.guide.rules.numbering.classes().has(PointClass::Atomic)
     }
 
     /// For the runs that are no part of a sweep. A replay keeps job 0 for the one run that it
     /// shows, so that a debugger which follows that job sees no other.
     pub(super) fn job(&self) -> Job<'_> {
-        self.venue.job(self.variables.seed.is_some().into())
+        self.jobs.job(self.variables.seed.is_some().into())
     }
 
-    pub(super) fn is_unsealed_against_its_wish(&self) -> bool {
-        self.call.booking.mode == Mode::Sealed && self.venue.ran.mode == Mode::Coroutines
+    pub(super) fn job_count(&self) -> usize {
+        self.call.jobs()
     }
 
     pub(super) fn fails(&self, cause: Cause) -> Failure {
         Failure::new(&self.identity.name, cause, Origin::NoRun)
     }
 
-    /// In the test's own process, this run also lets libraries do their one-time start-up before
-    /// any run that counts, in a sweep and in a replay alike.
-    pub(super) fn make_profile(&mut self) -> Result<(), Failure> {
-        let seeded = Plan {
-            seed: PROFILED_SEED,
-            pacing: Pacing::Nothing,
-            profile: None,
-            ..self.plan.clone()
-        };
-        let mut plan = Plan { guide: Guide::Profile, explain: true, ..seeded.clone() };
-        let origin = Origin::Seed { seed: PROFILED_SEED, tried: 1 };
-        let mut run = self.job().run(&plan);
-        // Each further run would cost the wall-clock limit again. A panic can be stuck unwinding.
-        let is_stuck = run.cause().is_some_and(|cause| match cause.kind {
-            FailureKind::Stuck => true,
-            FailureKind::Panic => run.course.signs.was_cut_off,
-            _ => false,
-        });
-        if is_stuck {
-            return Err(self.investigate(Finding::failed(seeded, run, origin)));
-        }
-        // Each seed would otherwise spend all its steps before it is paced.
-        plan.pacing = run.course.signs.pacing;
-        // Each would otherwise read the clock for long before it moves.
-        if run.course.signs.spun_on_clock && !run.course.signs.was_cut_off {
-            plan.pacing = Pacing::Clock;
-            if self.venue.is_sealed() {
-                run = self.job().run(&plan);
+    /// Returns the first of its runs that failed, if one did. A failure that would cost as much to
+    /// find again is reported at once.
+    fn make_profile(&mut self) -> Result<Option<Finding>, Failure> {
+        let detail = Detail { turns: MOST_PROFILED_TURNS, ..Detail::default() };
+        let more = MORE_PROFILED_SEEDS.into_iter().filter(|_| self.uses_hooks());
+        let (mut turns, mut found) = (Vec::new(), None);
+        for seed in [PROFILED_SEED].into_iter().chain(more) {
+            let plan = Plan { seed, ..self.plan.guided(Method::Profile) };
+            let mut run = self.job().run(&plan.with(detail));
+            turns.push(std::mem::take(&mut run.schedule.turns));
+            let is_costly = run.is_endless() || run.schedule.was_cut_off;
+            if run.verdict.is_err() && (found.is_none() || is_costly) {
+                let is_final =
+                    is_costly || run.cause().is_some_and(|it| it.kind == FailureKind::Setup);
+                let finding = Finding::failed(plan, run, Origin::Seed { seed, tried: 1 });
+                if is_final {
+                    return Err(self.investigate(finding));
+                }
+                found = Some(finding);
             }
         }
-        self.plan.pacing = plan.pacing;
-        if !self.venue.is_sealed() && !run.course.signs.was_cut_off {
-            // Its start-up may have shaped it, or a static may hide its failure from all later runs.
-            let first = self.confirmed(self.job(), &plan, run);
-            run = self.job().run(&plan);
-            if first.verdict.is_err() && run.verdict.is_ok() {
-                let finding = Finding::failed(seeded, first, origin);
-                return Err(self.investigate(Finding { repeat: Some(run), ..finding }));
-            }
-        }
-        let wants_more = plan.points == Points::Atomics && !run.course.signs.was_cut_off;
-        let more = MORE_PROFILED_SEEDS.into_iter().filter(|_| wants_more);
-        let more = more.map(|seed| self.job().run(&Plan { seed, ..plan.clone() }));
-        let turns = Vec::from_iter([run].into_iter().chain(more).map(|run| run.course.turns));
-        self.plan.profile = Some(Arc::new(Profile::of(&turns)));
-        Ok(())
+        self.plan.guide.profile = Some(Arc::new(Profile::of(&turns)));
+        Ok(found)
     }
 
-    /// The plan of one seed, as a sweep would have it.
-    fn plan_alone(&mut self, seed: u64) -> Result<Plan, Failure> {
+    /// The profile's runs are runs of the first seeds too, so a failure of theirs stands even if no
+    /// seed of the sweep finds it again.
+    fn profile_and_sweep(&mut self, seeds: &Seeds) -> Result<Totals, Failure> {
+        let found = self.make_profile()?.filter(|finding| seeds.includes(finding.plan.seed));
+        let totals = self.sweep(seeds)?;
+        found.map_or(Ok(totals), |finding| Err(self.investigate(finding)))
+    }
+
+    /// One seed's run as a sweep would have it, with all that a report needs.
+    fn run_alone(
+        &mut self,
+        seed: u64,
+        change: impl FnOnce(&mut Detail),
+    ) -> Result<(Plan, Run), Failure> {
         self.make_profile()?;
-        Ok(Plan { seed, wants_story: true, ..self.plan.clone() })
+        let plan = Plan { seed, ..self.plan.clone() };
+        // How much it may record depends on how long it is.
+        let rehearsal = self.job().run(&plan);
+        if rehearsal.schedule.was_cut_off {
+            return Ok((plan, rehearsal));
+        }
+        let mut detail = rehearsal.detail_to_report();
+        change(&mut detail);
+        let run = self.jobs.job(0).run(&plan.with(detail));
+        Ok((plan, run))
     }
 
     pub(super) fn timeline(mut self, seed: u64) -> Result<String, Failure> {
-        let plan = self.plan_alone(seed)?;
-        let mut run = self.job().run(&plan);
-        if run.course.signs.may_be_spin_lock {
+        let (plan, mut run) = self.run_alone(seed, |detail| {
+            *detail = Detail { is_reported: true, ..Detail::default() }
+        })?;
+        if run.schedule.was_cut_off {
             let origin = Origin::Seed { seed, tried: 1 };
             return Err(self.investigate(Finding::failed(plan, run, origin)));
         }
-        let story = run.tell(self.venue.config());
+        let record = run.tell(self.config);
         let ending = run.verdict.unwrap_or_else(|cause| format!("failed: {}", cause.signature));
-        Ok(format!("{}outcome: {ending}\n", timeline::whole(&story.trace, false)))
+        Ok(format!("{}outcome: {ending}\n", timeline::whole(&record.trace, false)))
     }
 
     fn replay(mut self, seed: u64) -> Result<Pass, Failure> {
-        let plan = Plan { explain: true, shows_output: true, ..self.plan_alone(seed)? };
-        let mut run = self.venue.job(0).run(&plan);
-        let story = run.tell(self.venue.config());
-        eprintln!("The timeline of seed {seed}:\n{}", timeline::whole(&story.trace, true));
-        run.story = Some(story.into());
+        let (plan, mut run) = self.run_alone(seed, |detail| detail.shows_output = true)?;
+        let record = run.tell(self.config);
+        eprintln!("The timeline of seed {seed}:\n{}", timeline::whole(&record.trace, true));
+        run.record = Some(record.into());
         let expected = self.variables.digest.filter(|(_, nth)| *nth == self.identity.nth);
         let mismatch = expected.filter(|(digest, _)| *digest != run.digest).map(|(digest, _)| {
             format!(
@@ -163,7 +187,7 @@ impl<'a> Test<'a> {
                 run.digest
             )
         });
-        let reason = match run.course.signs.had_outside_peer {
+        let reason = match run.schedule.had_outside_peer {
             true => "It talks to another process, whose timing no seed controls.",
             false => {
                 "The code, its settings, the OS or the version of Reloop differs from that run's."
@@ -184,7 +208,7 @@ impl<'a> Test<'a> {
         }
         let mut totals = Totals::default();
         totals.add(run, 0, false);
-        Ok(self.call.pass(totals, Extent::Replay, self.venue.ran.clone()))
+        Ok(self.call.pass(totals, Extent::Replay, self.jobs.caveat.clone()))
     }
 
     /// The checks that need the whole sweep.
@@ -196,10 +220,10 @@ impl<'a> Test<'a> {
     ) -> Result<Pass, Failure> {
         let never = totals.sometimes.iter().filter(|(_, (held, _))| !held);
         let never = Vec::from_iter(never.map(|(label, (_, site))| format!("{label:?} at {site}")));
-        let is_unexplored = totals.could_overlap && self.plan.points != Points::Atomics;
-        let mut pass = self.call.pass(totals, extent, self.venue.ran.clone());
+        let is_unexplored = totals.could_overlap && !self.uses_hooks();
+        let mut pass = self.call.pass(totals, extent, self.jobs.caveat.clone());
         warnings.append(&mut pass.warnings);
-        if pass.summary.is_none() && !never.is_empty() {
+        if pass.named.is_none() && !never.is_empty() {
             warnings.push(
                 "`sometimes!` is not judged, since not all of the test's own seeds ran".into(),
             );
@@ -207,23 +231,14 @@ impl<'a> Test<'a> {
             let headline = format!("a `sometimes!` held in none of {}", count(pass.runs, "run"));
             return Err(self.fails(Cause::new(FailureKind::NeverHeld, headline).with(never)));
         }
-        if self.is_unsealed_against_its_wish() {
-            warnings.extend(self.venue.ran.caveat.iter().map(|it| it.replace('\n', " ")));
-        }
         if pass.runs == 0 {
             warnings.push("this shard has none of the seeds, so nothing was simulated".into());
         }
         if is_unexplored {
             warnings.push(format!("{UNEXPLORED}: {}", self.identity.built(true)));
         }
-        if pass.leaked > 0 {
-            let threads = count(pass.leaked, "thread");
-            warnings.push(format!(
-                "{threads} could not be freed, being stuck inside std or another crate"
-            ));
-        }
-        if let (Some(summary), None) = (&pass.summary, self.options.exhaustive) {
-            let rarities = summary.0.rarities().into_iter();
+        if let (Some(named), None) = (&pass.named, self.options.exhaustive) {
+            let rarities = Summary::rarities(&named.summary.0).into_iter();
             warnings.extend(rarities.map(|it| format!("the summary rests on a rare value: {it}")));
         }
         Ok(Pass { warnings, ..pass })

@@ -73,7 +73,7 @@ impl StandIn {
     }
 
     /// The probability that a call holds its connection for `length` and then fails.
-    /// With [`Duration::MAX`] it never returns.
+    /// With [`Duration::MAX`] that lasts until the scenario's body has returned, which ends any hang.
     pub fn hangs(self, probability: f64, length: Duration) -> Self {
         Self { hangs: (probability, length), ..self }
     }
@@ -90,7 +90,7 @@ impl StandIn {
         let _connection = self.connect();
         let _busy = probe::track(self.name);
         if chance::fault_with("a stand-in hangs", self.hangs.0) {
-            thread::sleep(self.hangs.1);
+            crate::hosts::sleep_until_close(self.hangs.1);
             return Err(StandInError::Hung(self.name));
         }
         let (least, spread) =

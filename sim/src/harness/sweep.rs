@@ -2,31 +2,29 @@
 
 use super::Test;
 use super::investigate::Finding;
+use super::jobs::Job;
 use super::run::Run;
+use super::server::Batch;
 use super::totals::Totals;
 use super::variables::Variables;
-use super::venue::{Batch, Job};
 use crate::failure::{Cause, FailureKind, Origin, count};
-use crate::schedule::{Guide, Plan};
+use crate::schedule::Plan;
 use crate::search::exhaustive::Tree;
+use crate::search::guide::Method;
 use crate::{Exhaustive, Failure};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{IsTerminal, Write, stderr};
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 const PROGRESS_AFTER: Duration = Duration::from_secs(2);
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 
 /// Handing a batch of seeds to a job costs more than a small run, so batches grow until one takes
-/// this long. Longer ones would keep a failure, or a run that needs the process to itself, waiting.
-/// The second is for a sealed process, which is slower to wake.
-const BATCH_TIME: [Duration; 2] = [Duration::from_millis(4), Duration::from_millis(32)];
+/// this long. Longer ones would keep a failure waiting.
+const BATCH_TIME: Duration = Duration::from_millis(32);
 const LARGEST_BATCH: u64 = 512;
-
-/// Each leaked thread keeps its stack, so a long sweep would end in running out of them.
-const MOST_LEAKED_THREADS: usize = 8_000;
 
 /// Whether the run at this place of a sweep is made twice, to see that it repeats.
 fn is_repeated(place: u64) -> bool {
@@ -56,10 +54,9 @@ impl Seeds {
         }
     }
 
-    /// Those of them that the test's code names.
-    pub(super) fn only_named(&self) -> Self {
-        let (start, end) = (self.all.start.max(self.named.start), self.all.end.min(self.named.end));
-        Self { all: start..end.max(start), limit: None, ..self.clone() }
+    /// Whether any shard has it.
+    pub(super) fn includes(&self, seed: u64) -> bool {
+        self.all.contains(&seed)
     }
 
     pub(super) fn first(&self) -> u64 {
@@ -107,7 +104,6 @@ struct Sweep<'a> {
     started: Instant,
     next: AtomicU64,
     first_failure: AtomicU64,
-    leaked: AtomicUsize,
 }
 
 /// A finding, and its place in the sweep.
@@ -125,9 +121,7 @@ impl Sweep<'_> {
 
     fn is_over(&self, place: u64, totals: &Totals) -> bool {
         let is_late = self.seeds.limit.is_some_and(|limit| self.started.elapsed() >= limit);
-        (is_late && totals.runs > 0)
-            || place >= self.first_failure.load(Relaxed)
-            || self.leaked.load(Relaxed) > MOST_LEAKED_THREADS
+        (is_late && totals.runs > 0) || place >= self.first_failure.load(Relaxed)
     }
 
     fn work(&self, job: Job, totals: &mut Totals, mut progress: Progress) -> Result<(), Placed> {
@@ -145,15 +139,13 @@ impl Sweep<'_> {
                 let origin = Origin::Seed { seed: plan.seed, tried: place + 1 };
                 let run = self.test.check(job, &plan, run, place, origin).map_err(|finding| {
                     self.first_failure.fetch_min(place, Relaxed);
-                    totals.note_schedule(finding.run.course.schedule, place);
+                    totals.note_schedule(finding.run.schedule.hash, place);
                     (place, finding)
                 })?;
-                self.leaked.fetch_add(run.course.signs.leaked, Relaxed);
                 totals.add(run, place, seeds.named.contains(&plan.seed));
             }
             if places.is_empty() {
-                let is_short =
-                    began.elapsed() < BATCH_TIME[usize::from(self.test.venue.is_sealed())];
+                let is_short = began.elapsed() < BATCH_TIME;
                 size = if is_short { 2 * size } else { size.div_ceil(2) };
                 size = size.min(LARGEST_BATCH);
                 places = self.claim(size);
@@ -169,11 +161,10 @@ impl Test<'_> {
         &self,
         job: Job,
         plan: &Plan,
-        run: Run,
+        mut run: Run,
         place: u64,
         origin: Origin,
     ) -> Result<Run, Box<Finding>> {
-        let mut run = self.confirmed(job, plan, run);
         let mut repeat = None;
         if is_repeated(place) && run.verdict.is_ok() {
             repeat = self.repeat(job, plan, &mut run).err().map(|other| *other);
@@ -191,7 +182,7 @@ impl Test<'_> {
 
     /// The failure is the first seed's, in order, that fails. Every seed before it is run to its end.
     pub(super) fn sweep(&self, seeds: &Seeds) -> Result<Totals, Failure> {
-        let jobs = self.venue.jobs(self.jobs);
+        let jobs = seeds.count().clamp(1, self.job_count() as u64) as usize;
         let sweep = Sweep {
             test: self,
             seeds,
@@ -199,11 +190,10 @@ impl Test<'_> {
             started: Instant::now(),
             next: AtomicU64::new(0),
             first_failure: AtomicU64::new(u64::MAX),
-            leaked: AtomicUsize::new(0),
         };
         let work = |number| {
             let mut totals = Totals::default();
-            let ended = sweep.work(self.venue.job(number), &mut totals, self.progress(number == 0));
+            let ended = sweep.work(self.jobs.job(number), &mut totals, self.progress(number == 0));
             (totals, ended.err())
         };
         let results: Vec<_> = std::thread::scope(|scope| {
@@ -222,32 +212,26 @@ impl Test<'_> {
             finding.distinct_schedules = earlier.count() as u64;
             return Err(self.investigate(*finding));
         }
-        if totals.leaked > MOST_LEAKED_THREADS {
-            let headline = "too many threads were left stuck inside std or another crate";
-            let advice =
-                "Let them end before the body does, or use `Mode::Sealed`, which leaks none.";
-            return Err(self.fails(Cause::new(FailureKind::Setup, headline).with([advice])));
-        }
         Ok(totals)
     }
 
     pub(super) fn explore(&self, search: Exhaustive) -> Result<Totals, Failure> {
         let (mut tree, mut totals) = (Tree::new(search), Totals::default());
         let (job, mut progress, started) = (self.job(), self.progress(true), Instant::now());
-        let mut has_plain_points = false;
         for place in 0..search.budget {
             progress.show(place, started.elapsed());
-            let (seed, guide) = (self.options.seeds.start, Guide::Path(tree.path()));
-            let plan = Plan { seed, guide, may_heed_handovers: false, ..self.plan.clone() };
+            let plan = Plan {
+                seed: self.options.seeds.start,
+                ..self.plan.guided(Method::Path(tree.path()))
+            };
             let origin = Origin::Schedule { tried: place + 1 };
             let run =
                 self.check(job, &plan, job.run(&plan), place, origin).map_err(|mut finding| {
-                    totals.note_schedule(finding.run.course.schedule, place);
+                    totals.note_schedule(finding.run.schedule.hash, place);
                     finding.distinct_schedules = totals.schedules.len() as u64;
                     self.investigate(*finding)
                 })?;
-            has_plain_points |= run.course.signs.switched_in_plain_code;
-            let has_more = tree.advance(&run.course.forks);
+            let has_more = tree.advance(&run.schedule.forks);
             totals.add(run, place, true);
             if !has_more {
                 return Ok(totals);
@@ -257,10 +241,6 @@ impl Test<'_> {
             format!("budget spent: {} passed, and more remain", count(totals.runs, "schedule"));
         let advice =
             "Raise the budget, lower the bound on preemptions, or make the scenario smaller.";
-        let mut failure =
-            self.fails(Cause::new(FailureKind::SearchBudget, headline).with([advice]));
-        let case = || format!("the search spent its budget of {} schedules", search.budget);
-        failure.0.case_for_care = has_plain_points.then(case);
-        Err(failure)
+        Err(self.fails(Cause::new(FailureKind::SearchBudget, headline).with([advice])))
     }
 }

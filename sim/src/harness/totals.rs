@@ -1,6 +1,7 @@
 //! Adding up the runs of a sweep.
 
-use super::run::Run;
+use super::report::Observed;
+use super::run::{Carried, Run};
 use crate::Summary;
 use crate::schedule::{MOST_REMARKS, Remark, Topic};
 use crate::search::random::mix;
@@ -20,32 +21,30 @@ pub(super) struct Totals {
     /// Each schedule's hash, and the first place at which it was seen.
     pub(super) schedules: FxHashMap<u64, u64>,
     pub(super) digest: u64,
-    pub(super) leaked: usize,
-    pub(super) summary: Summary,
+    summary: Summary,
+    /// Those of the runs in `summary`, each with its place.
+    results: Vec<(u64, Vec<u8>)>,
     /// The runs in `summary`.
     pub(super) summarised: u64,
     pub(super) sometimes: BTreeMap<Text, (bool, Site)>,
     pub(super) could_overlap: bool,
     pub(super) has_no_native_form: bool,
-    pub(super) counted_cores: bool,
     /// Each with the first place at which it was made.
     pub(super) remarks: BTreeMap<(Topic, String), (u64, Remark)>,
 }
 
 impl Totals {
     pub(super) fn add(&mut self, run: Run, place: u64, summarise: bool) {
-        let Run { course, digest, sometimes, summary, .. } = run;
+        let Run { schedule, digest, sometimes, summary, result, could_overlap, .. } = run;
         self.runs += 1;
-        self.steps += course.steps;
-        self.virtual_time = self.virtual_time.saturating_add(course.virtual_time);
+        self.steps += schedule.steps;
+        self.virtual_time = self.virtual_time.saturating_add(schedule.virtual_time);
         // A sum, so that the order in which runs end does not matter.
         self.digest = self.digest.wrapping_add(mix(place, digest));
-        self.leaked += course.signs.leaked;
-        self.could_overlap |= course.signs.could_overlap;
-        self.has_no_native_form |= course.signs.has_no_native_form;
-        self.counted_cores |= course.signs.counted_cores;
-        self.note_schedule(course.schedule, place);
-        for remark in course.remarks {
+        self.could_overlap |= could_overlap;
+        self.has_no_native_form |= schedule.has_no_native_form;
+        self.note_schedule(schedule.hash, place);
+        for remark in schedule.remarks {
             self.note_remark(remark, place);
         }
         for (label, held, site) in sometimes {
@@ -53,6 +52,7 @@ impl Totals {
         }
         if let (true, Some(summary)) = (summarise, summary) {
             self.summary.merge(summary.0);
+            self.results.extend(result.map(|result| (place, result)));
             self.summarised += 1;
         }
     }
@@ -84,10 +84,8 @@ impl Totals {
         self.steps += other.steps;
         self.virtual_time = self.virtual_time.saturating_add(other.virtual_time);
         self.digest = self.digest.wrapping_add(other.digest);
-        self.leaked += other.leaked;
         self.could_overlap |= other.could_overlap;
         self.has_no_native_form |= other.has_no_native_form;
-        self.counted_cores |= other.counted_cores;
         for (place, remark) in other.remarks.into_values() {
             self.note_remark(remark, place);
         }
@@ -95,15 +93,18 @@ impl Totals {
             self.note_schedule(schedule, place);
         }
         self.summarised += other.summarised;
-        self.see_also(other.summary, other.sometimes);
+        for (label, (held, site)) in other.sometimes {
+            self.note_sometimes(label, held, site);
+        }
+        self.summary.merge(other.summary);
+        self.results.extend(other.results);
         self
     }
 
-    /// Adds what other runs saw, without counting them.
-    pub(super) fn see_also(&mut self, summary: Summary, sometimes: BTreeMap<Text, (bool, Site)>) {
-        for (label, (held, site)) in sometimes {
-            self.note_sometimes(label, held, site);
-        }
-        self.summary.merge(summary);
+    /// What the seeds that the test's code names have shown.
+    pub(super) fn into_named(mut self) -> Observed {
+        self.results.sort_unstable();
+        let results = self.results.into_iter().map(|(_, result)| result).collect();
+        Observed { summary: Carried(self.summary), results }
     }
 }

@@ -30,12 +30,11 @@ pub(super) struct Variables {
     pub(super) fork: bool,
     /// Whether a build that has the hooks is to make no use of them.
     pub(super) ignores_hooks: bool,
-    /// `None` makes the runs careful only if others have failed for want of that.
-    pub(super) careful: Option<bool>,
     pub(super) wall_limit: Option<Duration>,
 }
 
-const NAMES: &str = "SEED, DIGEST, SAVE, SEEDS, TIME, SHARD, JOBS, NATIVE, MODE, HOOKS, CAREFUL, FORK and WALL_LIMIT";
+const NAMES: &str =
+    "SEED, DIGEST, SAVE, SEEDS, TIME, SHARD, JOBS, NATIVE, MODE, HOOKS, FORK and WALL_LIMIT";
 
 impl Variables {
     pub(super) fn read() -> Result<Self, String> {
@@ -76,7 +75,6 @@ impl Variables {
                 "SAVE" => set.save = flag(&value).ok_or_else(|| bad("0 or 1"))?,
                 "FORK" => set.fork = flag(&value).ok_or_else(|| bad("0 or 1"))?,
                 "HOOKS" => set.ignores_hooks = !flag(&value).ok_or_else(|| bad("0 or 1"))?,
-                "CAREFUL" => set.careful = Some(flag(&value).ok_or_else(|| bad("0 or 1"))?),
                 "SEEDS" => {
                     let expected = "a count above 0, or a range such as 100..200";
                     set.seeds = Some(seeds(&value).ok_or_else(|| bad(expected))?);
@@ -92,9 +90,7 @@ impl Variables {
                 }
                 "NATIVE" => set.native = Some(native(&value).ok_or_else(|| bad("0, 1 or only"))?),
                 "MODE" => {
-                    set.mode = Some(
-                        mode(&value).ok_or_else(|| bad("auto, sealed, coroutines or threads"))?,
-                    )
+                    set.mode = Some(mode(&value).ok_or_else(|| bad("auto, sealed or threads"))?)
                 }
                 _ => unknown.push(name),
             }
@@ -151,10 +147,8 @@ fn native(text: &str) -> Option<Native> {
     on_or_off.or((text == "only").then_some(Native::Only))
 }
 
-pub(super) fn mode(text: &str) -> Option<Mode> {
-    [Mode::Auto, Mode::Sealed, Mode::Coroutines, Mode::Threads]
-        .into_iter()
-        .find(|mode| mode.to_string() == text)
+fn mode(text: &str) -> Option<Mode> {
+    [Mode::Auto, Mode::Sealed, Mode::Threads].into_iter().find(|mode| mode.to_string() == text)
 }
 
 #[cfg(test)]
@@ -188,7 +182,6 @@ mod tests {
             ("RELOOP_TIME", "10"),
             ("RELOOP_NATIVE", "maybe"),
             ("RELOOP_MODE", "fibers"),
-            ("RELOOP_CAREFUL", "very"),
             ("RELOOP_DIGEST", "ab"),
         ];
         for (name, value) in bad {

@@ -54,8 +54,7 @@ impl Disk {
 pub(super) fn mount(stage: &Stage, directory: &Path) {
     let world = stage.only_simulated("a simulated disk");
     if !world.simulates_files() {
-        let why = crate::capture::obstacle_to_kernel().unwrap_or("this mode does not use it");
-        panic!("a simulated disk needs Reloop's kernel, and {why}");
+        panic!("a simulated disk needs Reloop's kernel, and this test runs on OS threads");
     }
     let wanted = match std::path::absolute(directory) {
         Ok(wanted) if wanted.parent().is_some() => wanted,

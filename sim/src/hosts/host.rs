@@ -4,7 +4,7 @@ use super::plain::{self, Ending};
 use super::stage::Stage;
 use crate::os::World;
 use crate::os::net::{Fabric, HostId, Names, Site, lock};
-use crate::schedule::{Mishap, Process};
+use crate::schedule::{Mishap, ProcessId};
 use futures_util::future::{AbortHandle, Abortable, BoxFuture, FutureExt, LocalBoxFuture, Shared};
 use reloop::{Builder, Completion, Context, Error, Reactor, Result};
 use std::fmt;
@@ -47,7 +47,7 @@ pub(super) enum Condition {
 #[derive(Default)]
 struct Life {
     condition: Condition,
-    process: Process,
+    process: ProcessId,
     /// The run is over, which may cut a `start` short.
     is_closing: bool,
     /// The root that `start` ran on, and how that ended.
@@ -87,11 +87,12 @@ impl Host {
     /// Completes when its latest `start` has returned, or at once if it has no reactor. Fails if the
     /// host is down, or goes down.
     pub fn started(&self) -> impl Future<Output = Result<()>> + Send + use<> {
+        let (_, process) = self.condition();
         let started = match self.0.start {
             Start::Reactor(..) => lock(&self.0.life).main.as_ref().map(|main| main.1.clone()),
             Start::Plain(_) => self.is_up().then(|| async { Ok(()) }.boxed().shared()),
         };
-        self.while_up(started)
+        self.while_up(process, started)
     }
 
     /// Runs `work` on the host, on the context of its `start`, and completes with its output.
@@ -116,8 +117,7 @@ impl Host {
             let reactor = context.reactor().clone();
             task = Some(context.launch(|| work(reactor)));
         }
-        // The launch is a switch point, at which the host may have crashed and restarted.
-        self.while_up(task.filter(|_| self.is_up() && self.condition().1 == process))
+        self.while_up(process, task)
     }
 
     /// Runs `work` on a new thread of the host, and blocks until that has returned. Fails if the
@@ -130,7 +130,8 @@ impl Host {
         let world = self.0.stage.only_simulated("`Host::run_fn`");
         let ((condition, process), (sender, output)) = (self.condition(), oneshot::channel());
         let is_up = condition != Condition::Down;
-        let output = self.while_up(is_up.then_some(async { output.await.map_err(Error::other) }));
+        let output =
+            self.while_up(process, is_up.then_some(async { output.await.map_err(Error::other) }));
         if is_up {
             let name = format!("{}-task", self.name());
             plain::spawn(world, process, name, move || _ = sender.send(work()))?;
@@ -205,7 +206,7 @@ impl Host {
         self.0.id
     }
 
-    pub(super) fn condition(&self) -> (Condition, Process) {
+    pub(super) fn condition(&self) -> (Condition, ProcessId) {
         let life = lock(&self.0.life);
         (life.condition, life.process)
     }
@@ -215,7 +216,7 @@ impl Host {
         let (Condition::Running, process) = self.condition() else { return };
         lock(&self.0.life).condition = Condition::Paused;
         Fabric::of(world).record("pauses", self.0.name.clone(), site);
-        world.lock().freeze(process, false, world.now());
+        world.freeze(process, false);
         self.stop_if_own(world, process, site);
     }
 
@@ -223,7 +224,7 @@ impl Host {
         let (Condition::Paused, process) = self.condition() else { return };
         lock(&self.0.life).condition = Condition::Running;
         Fabric::of(world).record("resumes", self.0.name.clone(), site);
-        world.lock().thaw(process, world.now());
+        world.thaw(process);
     }
 
     pub(super) fn crash_in(&self, world: &Arc<World>, site: Site) {
@@ -240,7 +241,7 @@ impl Host {
         let life = std::mem::replace(&mut *lock(&self.0.life), Life { process, ..Life::default() });
         let action = if loses_power { "crashes" } else { "kills" };
         Fabric::of(world).record(action, self.0.name.clone(), site);
-        world.lock().freeze(process, true, world.now());
+        world.freeze(process, true);
         world.end_life_of_disk(self.0.id, loses_power);
         if loses_power {
             Fabric::of(world).power_off(self.0.id);
@@ -252,7 +253,7 @@ impl Host {
         self.stop_if_own(world, process, site);
     }
 
-    fn stop_if_own(&self, world: &World, process: Process, site: Site) {
+    fn stop_if_own(&self, world: &World, process: ProcessId, site: Site) {
         if world.lock().own_process() == process {
             self.0.stage.turn(site);
         }
@@ -302,13 +303,14 @@ impl Host {
     #[track_caller]
     fn boot_plain(
         &self,
-        process: Process,
+        process: ProcessId,
         main: Arc<dyn Fn() -> Ending + Send + Sync>,
     ) -> Result<()> {
         let (world, name) =
             (self.0.stage.only_simulated("a host with no reactor"), self.0.name.clone());
-        let has_own_locals = !world.setting.has_one_runtime(&world.plan);
-        assert!(has_own_locals, "a host with no reactor needs Linux and the feature `capture`");
+        if !cfg!(captures) {
+            panic!("a host with no reactor needs Linux and the feature `capture`");
+        }
         let (thread_name, own_world) = (format!("{name}-main"), world.clone());
         let body = move || {
             if let Err(error) = main() {
@@ -319,12 +321,21 @@ impl Host {
         Ok(plain::spawn(world, process, thread_name, body)?)
     }
 
-    fn while_up<T, F>(&self, work: Option<F>) -> impl Future<Output = Result<T>> + use<T, F>
+    /// Fails once the life `process` is over. Any line before this may have been its end.
+    fn while_up<T, F>(
+        &self,
+        process: ProcessId,
+        work: Option<F>,
+    ) -> impl Future<Output = Result<T>> + use<T, F>
     where
         F: Future<Output = Result<T>>,
     {
         let (waiter, registration) = AbortHandle::new_pair();
-        lock(&self.0.life).waiters.push(waiter);
+        let mut life = lock(&self.0.life);
+        let is_alive = life.process == process && life.condition != Condition::Down;
+        life.waiters.push(waiter);
+        drop(life);
+        let work = work.filter(|_| is_alive);
         let host = self.clone();
         async move {
             let down = || Error::other(format!("host {:?} is down", host.name()));
@@ -341,7 +352,7 @@ impl Host {
             // Nothing can ask it to end.
             let process = life.process;
             drop(life);
-            world.lock().freeze(process, true, world.now());
+            world.freeze(process, true);
             return None;
         }
         let main = life.main.as_ref().filter(|_| life.condition == Condition::Running);

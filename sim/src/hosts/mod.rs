@@ -35,7 +35,7 @@ pub use disk::Disk;
 pub use host::Host;
 pub use links::Links;
 pub use seeded::{Fault, Faults};
-pub(crate) use stage::close_all;
+pub(crate) use stage::{close_all, sleep_until_close};
 
 use crate::os::net::{Fabric, HostId, Selection};
 use host::Start;
@@ -141,6 +141,21 @@ impl Network {
         F: Future<Output = Result<(), Box<dyn Error + Send + Sync>>>,
     {
         self.host_fn(name, move || plain::on_own_runtime(async { main().await }))
+    }
+
+    /// As [`host_async`](Self::host_async), for a `main` that names its own error, as one that
+    /// returns an `io::Result` does. One method cannot take both: `Ok(())` would then have no type.
+    #[track_caller]
+    pub fn host_async_with_error<F, E>(
+        &self,
+        name: &str,
+        main: impl Fn() -> F + Send + Sync + 'static,
+    ) -> Host
+    where
+        F: Future<Output = Result<(), E>>,
+        E: Into<Box<dyn Error + Send + Sync>>,
+    {
+        self.host_async(name, move || futures_util::TryFutureExt::map_err(main(), Into::into))
     }
 
     /// Gives each host, `test` too, an empty simulated disk of its own under `directory`. That need

@@ -2,8 +2,9 @@
 
 use crate::os::World;
 use crate::run::{platform_for, start_thread};
-use crate::schedule::Process;
+use crate::schedule::ProcessId;
 use reloop::platform::Wait;
+use reloop_model::{ThreadInfo, ThreadKind};
 use std::panic::Location;
 use std::pin::pin;
 use std::sync::Arc;
@@ -13,11 +14,11 @@ pub(super) type Ending = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
 pub(super) fn spawn(
     world: &Arc<World>,
-    process: Process,
+    process: ProcessId,
     name: String,
     body: impl FnOnce() + Send + 'static,
 ) -> std::io::Result<()> {
-    start_thread(platform_for(world, process), name, body)
+    start_thread(platform_for(world, process), ThreadInfo::new(name, ThreadKind::Other), body)
 }
 
 /// Runs `main` on a new tokio runtime, which then goes on with the tasks that are left.

@@ -9,7 +9,7 @@ use super::stage::Stage;
 use crate::os::World;
 use crate::os::disk::DiskChange;
 use crate::os::net::{Change, Fabric, HostId, Latency, RuleId, Selection, Site, TEST_HOST};
-use crate::schedule::Process;
+use crate::schedule::ProcessId;
 use futures_util::future::Abortable;
 use reloop::Task;
 use reloop::platform::Odds;
@@ -177,7 +177,7 @@ enum Step {
     WithdrawFromDisk(HostId, DiskChange),
     Withdraw(RuleId, Selection, Change),
     /// Unless a script has dealt with it meanwhile.
-    Revive(Host, (Condition, Process)),
+    Revive(Host, (Condition, ProcessId)),
 }
 
 struct Injector {

@@ -2,14 +2,14 @@
 
 use super::Host;
 use crate::os::net::{Fabric, HostId, Names, Site, lock};
-use crate::os::{Hosts, World, here};
+use crate::os::{Config, Hosts, World, here};
 use crate::run::native::{self, Recorder};
 use crate::run::platform_for;
-use crate::schedule::{Config, Process};
+use crate::schedule::ProcessId;
 use futures_util::future::{AbortHandle, AbortRegistration};
 use reloop::platform::{Access, Platform};
-use std::any::Any;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::task::Waker;
 use std::time::Duration;
 
 #[derive(Clone)]
@@ -32,11 +32,11 @@ impl Stage {
     }
 
     pub(super) fn roster(&self) -> &Roster {
-        let hosts: &dyn Any = &**self.hosts().get_or_init(|| Box::new(Roster::default()));
+        let hosts = self.hosts().get_or_init(|| Box::new(Roster::default()));
         hosts.downcast_ref().expect("only this gives a run its hosts")
     }
 
-    fn hosts(&self) -> &OnceLock<Box<dyn Hosts>> {
+    fn hosts(&self) -> &OnceLock<Hosts> {
         match self {
             Self::Simulated(world) => &world.hosts,
             Self::Native(recorder) => &recorder.hosts,
@@ -44,13 +44,13 @@ impl Stage {
     }
 
     /// Begins a new life of `host`.
-    pub(super) fn new_process(&self, host: HostId) -> (Process, Arc<Platform>) {
+    pub(super) fn new_process(&self, host: HostId) -> (ProcessId, Arc<Platform>) {
         match self {
             Self::Simulated(world) => {
-                let process = world.lock().new_process(host);
+                let process = world.lock().threads.new_process(host);
                 (process, platform_for(world, process))
             }
-            Self::Native(run) => (Process::default(), run.platform_of(host)),
+            Self::Native(run) => (ProcessId::default(), run.platform_of(host)),
         }
     }
 
@@ -73,7 +73,7 @@ impl Stage {
     /// The switch point before a fault. Natively there is no world.
     pub(super) fn turn(&self, site: Site) -> Option<&Arc<World>> {
         let Self::Simulated(world) = self else { return None };
-        world.switch_point(Access::Write, Some(&world.net.object), site);
+        world.switch_point(Access::Write, &world.net.object, site);
         Some(world)
     }
 
@@ -83,7 +83,7 @@ impl Stage {
         let Self::Simulated(world) = self else {
             panic!("{what} has no native form; give this test `native = false`")
         };
-        world.lock().signs.has_no_native_form = true;
+        world.lock().rule_out_native_run();
         world
     }
 
@@ -100,6 +100,8 @@ impl Stage {
 pub(super) struct Roster {
     hosts: Mutex<Vec<Host>>,
     injectors: Mutex<Vec<AbortHandle>>,
+    /// Whether the body has returned, and the threads that sleep until then.
+    closing: Mutex<(bool, Vec<Waker>)>,
 }
 
 impl Roster {
@@ -123,26 +125,30 @@ impl Roster {
     }
 }
 
-impl Hosts for Roster {
-    fn clear(&self) {
-        self.end_seeded_faults();
-        let hosts = std::mem::take(&mut *lock(&self.hosts));
-        hosts.iter().for_each(Host::forget);
-    }
+/// Blocks for `length`, or until the body has returned, so that a planned hang holds up no close.
+#[track_caller]
+pub(crate) fn sleep_until_close(length: Duration) {
+    let Some(stage) = Stage::current() else { return reloop::thread::sleep(length) };
+    reloop::platform::sleep_unless(length, |waker| {
+        let (is_closing, sleepers) = &mut *lock(&stage.roster().closing);
+        sleepers.push(waker.clone());
+        *is_closing
+    });
 }
 
-/// Closes the reactor of each host that is running, and waits at most `limit` for them all.
-pub(crate) fn close_all(limit: Duration) {
-    let Some(stage) = Stage::current().filter(|stage| stage.hosts().get().is_some()) else {
-        return;
-    };
-    stage.roster().end_seeded_faults();
-    let closing: Vec<_> = stage.roster().hosts().iter().filter_map(Host::close).collect();
-    let deadline = reloop::time::now() + limit;
-    for closed in closing {
-        _ = closed.wait_timeout(deadline - reloop::time::now());
+/// Closes the reactor of each host that is running, and waits for them all.
+pub(crate) fn close_all() {
+    let Some(stage) = Stage::current() else { return };
+    let roster = stage.roster();
+    let (_, sleepers) = std::mem::replace(&mut *lock(&roster.closing), (true, Vec::new()));
+    sleepers.into_iter().for_each(Waker::wake);
+    roster.end_seeded_faults();
+    for closed in Vec::from_iter(roster.hosts().iter().filter_map(Host::close)) {
+        _ = closed.wait();
     }
+    // They would keep the native run's recorder alive.
     if let Stage::Native(_) = stage {
-        stage.roster().clear();
+        let hosts = std::mem::take(&mut *lock(&roster.hosts));
+        hosts.iter().for_each(Host::forget);
     }
 }

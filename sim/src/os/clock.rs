@@ -2,11 +2,13 @@
 
 use super::net::HostId;
 use super::{Answer, World};
-use crate::schedule::{Blocked, Pacing, Points};
+use crate::schedule::{Blocked, PointClass};
 use crate::search::random::mix;
 use crate::threads::{Stack, captures};
 use reloop_model::{Access, Kind, Site};
+use rustc_hash::FxHashMap;
 use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// 2025-01-01 00:00:00 UTC.
@@ -14,16 +16,13 @@ const WALL_ORIGIN: Duration = Duration::from_secs(1_735_689_600);
 /// Far enough from zero that code can subtract from `Instant::now()`.
 const UPTIME_SECONDS: u64 = 1_000_000;
 
-/// A thread that reads the clock this often with no other step may be waiting for it to move.
-const READS_BEFORE_PAUSES: u64 = 10_000;
-/// Or it may only have many things to stamp, so the first such thread of a run that is not paced
-/// goes on to here.
-const MOST_UNPACED_READS: u64 = 1_000_000;
-const READS_PER_PAUSE: u64 = 16;
-const YIELDS_PER_PAUSE: u64 = 256;
-/// In nanoseconds.
-const SHORTEST_PAUSE: u64 = 1_000;
-const LONGEST_PAUSE: u64 = 1_000_000;
+#[derive(Default)]
+pub(super) struct Clocks {
+    /// For the hosts whose date has been set: what their wall clocks showed when the run began.
+    wall_origins: FxHashMap<HostId, Duration>,
+    /// When the latest of std's sleeps was due.
+    slept_until: Option<u64>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Clock {
@@ -67,11 +66,9 @@ impl World {
         match clock {
             Clock::Wall => self.wall_origin(),
             // Crates such as fastrand seed themselves from this clock, so it differs with the seed.
-            // That is safe only if no `Instant` can outlive the run.
-            Clock::Monotonic if self.setting.has_points(&self.plan, Points::Yields) => {
+            Clock::Monotonic => {
                 Duration::from_secs(UPTIME_SECONDS + mix(self.plan.seed, 0) % (1 << 28))
             }
-            Clock::Monotonic => Duration::from_secs(UPTIME_SECONDS),
         }
     }
 
@@ -80,7 +77,7 @@ impl World {
         let host = self.own_host();
         let since_epoch = |date: SystemTime| date.duration_since(UNIX_EPOCH).unwrap_or_default();
         let of_test = self.setting.config.date.map_or(WALL_ORIGIN, since_epoch);
-        self.wall_origins.lock().get(&host).copied().unwrap_or(of_test)
+        self.clocks.lock().wall_origins.get(&host).copied().unwrap_or(of_test)
     }
 
     /// Makes the wall clock of `host` show `date` now.
@@ -88,7 +85,7 @@ impl World {
         let _captures = captures::off();
         let since_epoch = date.duration_since(UNIX_EPOCH).unwrap_or_default();
         let origin = since_epoch.saturating_sub(Duration::from_nanos(self.now()));
-        self.wall_origins.lock().insert(host, origin);
+        self.clocks.lock().wall_origins.insert(host, origin);
     }
 
     /// The time since 1970 on the running thread's host. Unlike a program's reading, it is no step.
@@ -111,14 +108,14 @@ impl World {
         if IS_AT_ORIGIN.get() {
             return self.origin(clock);
         }
-        let mut state = self.lock();
-        if clock == Clock::Monotonic {
-            state.note_clock_read();
+        if clock == Clock::Monotonic && !self.has_read_clock.swap(true, Relaxed) {
+            self.lock().look_at_conditions();
         }
-        let reads = state.running_thread().map_or(0, |thread| thread.count_clock_read());
-        drop(state);
-        if reads > READS_BEFORE_PAUSES && self.plan.points >= Points::Calls {
-            self.watch_spin_on_clock(reads);
+        self.call_point(PointClass::Clock, Access::Read);
+        // A real sleep always overshoots. This one does so only for whoever looks, so that until
+        // then its thread still races with the timers that were due at the same instant.
+        if self.clocks.lock().slept_until.take() == Some(self.now()) {
+            self.move_clock_to(self.now() + 1);
         }
         self.origin(clock) + Duration::from_nanos(self.now())
     }
@@ -128,67 +125,30 @@ impl World {
         nanoseconds(self.origin(Clock::Monotonic)) + self.now()
     }
 
-    #[cold]
-    fn watch_spin_on_clock(&self, reads: u64) {
-        let mut state = self.lock();
-        state.pulse.beat();
-        let is_paced = self.plan.pacing > Pacing::Nothing;
-        let free_reads = if !is_paced && reads > MOST_UNPACED_READS {
-            state.signs.spun_on_clock = true;
-            MOST_UNPACED_READS
-        } else if is_paced || state.signs.spun_on_clock || state.has_stopped() {
-            READS_BEFORE_PAUSES
-        } else {
-            return;
-        };
-        drop(state);
-        self.pause_spin_on_clock(reads - free_reads);
-    }
-
-    /// The pauses are short at first, for code that calibrates a counter against the clock. Then
-    /// they double every hundred, so that a spin of any length ends.
-    fn pause_spin_on_clock(&self, reads: u64) {
-        if reads.is_multiple_of(READS_PER_PAUSE) {
-            let doublings = ((reads / READS_PER_PAUSE).saturating_sub(1_000) / 100).min(20);
-            self.block(Blocked::Spin, Some(self.now() + (SHORTEST_PAUSE << doublings)));
-        }
-    }
-
     pub(crate) fn sleep(&self, length: Duration) -> Answer {
         let until = self.after(length);
+        if !length.is_zero() {
+            self.note_blocking_call("a sleep");
+        }
         let mut state = self.lock();
-        let Some(me) = state.current else { return Ok(0) };
-        let site = match self.plan.wants_story {
-            true => state.recording.foreign_site(Stack::here()),
+        let Some(me) = state.current() else { return Ok(0) };
+        let site = match self.keeps_stacks(&state) {
+            true => state.recording.site_of(Stack::here()),
             false => Site::caller(),
         };
         state.record(self.now(), me, Kind::Sleeps { duration: until - self.now(), site });
         drop(state);
         while self.block(Blocked::Sleep, Some(until)) && self.now() < until {}
+        self.clocks.lock().slept_until = Some(until);
         Ok(0)
     }
 
-    /// A call has found nothing, and may not wait. A long run of them is a spin, which pauses.
-    pub(crate) fn note_fruitless_call(&self) {
-        let calls = self.lock().running_thread().map_or(1, |thread| thread.count_yield());
-        if calls.is_multiple_of(YIELDS_PER_PAUSE) && self.plan.points >= Points::Calls {
-            self.block(Blocked::Spin, Some(self.now() + calls.min(LONGEST_PAUSE)));
-        }
+    pub(crate) fn yield_now(&self) {
+        self.call_point(PointClass::Yield, Access::Yield);
     }
 
-    /// Locks and channels yield a few times before they wait, which must take no time. Only a long
-    /// run of yields with nobody else to run pauses, for a time that grows as it goes on.
-    pub(crate) fn yield_now(&self) {
-        let mut state = self.lock();
-        let yields = state.running_thread().map_or(0, |thread| thread.count_yield());
-        let is_another_ready = state.has_ready_thread() && self.plan.points >= Points::Calls;
-        drop(state);
-        if yields == 0 || !yields.is_multiple_of(YIELDS_PER_PAUSE) {
-            self.foreign_point(Access::Yield, Points::Yields);
-        } else if is_another_ready {
-            self.foreign_point(Access::Yield, Points::Calls);
-        } else {
-            self.block(Blocked::Spin, Some(self.now() + yields.min(LONGEST_PAUSE)));
-        }
+    /// A call has found nothing, and may not wait. That is often a part of a spin.
+    pub(crate) fn note_fruitless_call(&self) {
+        self.call_point(PointClass::Poll, Access::Read);
     }
 }

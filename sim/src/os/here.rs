@@ -26,8 +26,7 @@ pub(crate) fn enter(world: &Arc<World>) -> Membership {
 impl Drop for Membership {
     fn drop(&mut self) {
         membership::leave();
-        // A coroutine that shares this, and was leaked inside a captured call, still borrows it.
-        drop(WORLD.with(|own| own.try_borrow_mut().map(|mut world| world.take())));
+        drop(WORLD.with(|own| own.take()));
     }
 }
 

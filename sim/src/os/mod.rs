@@ -6,17 +6,19 @@
 
 #[cfg(captures)]
 pub(crate) mod clock;
+mod config;
 #[cfg(captures)]
 pub(crate) mod descriptors;
 pub(crate) mod disk;
 #[cfg(captures)]
 pub(crate) mod futex;
-#[cfg(captures)]
-pub(crate) mod guests;
 pub(crate) mod here;
 pub(crate) mod net;
 #[cfg(captures)]
 pub(crate) mod process;
+#[cfg(captures)]
+pub(crate) mod pthreads;
+mod random;
 #[cfg(captures)]
 pub(crate) mod real;
 #[cfg(kernel)]
@@ -24,10 +26,12 @@ pub(crate) mod signals;
 #[cfg(captures)]
 pub(crate) mod table;
 
-use crate::schedule::{Plan, Scheduler, Setting};
+pub(crate) use config::{Config, Setting};
+
+use crate::schedule::{Op, Phase, Plan, PointClass, Scheduler, Subject};
 use net::Net;
-use reloop::platform::{Platform, ThreadBody};
-use reloop_model::{Kind, ThreadId};
+use reloop::platform::{Object, Platform, ThreadBody};
+use reloop_model::{Access, Kind, ThreadId};
 use std::any::Any;
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock, Weak};
@@ -39,13 +43,10 @@ pub(crate) type Answer = Result<usize, i32>;
 pub(crate) type Life = fn(&Arc<World>, ThreadId, ThreadBody);
 
 /// A run's hosts, as the layers that do not know what a host is keep them.
-pub(crate) trait Hosts: Any + Send + Sync {
-    /// Drops them, since they would keep the run alive.
-    fn clear(&self);
-}
+pub(crate) type Hosts = Box<dyn Any + Send + Sync>;
 
-/// Runs the scenario's own code, such as a waker, from inside a system call. If the run ends
-/// meanwhile, the unwinding stops here, since libc's frames cannot be unwound.
+/// Runs the scenario's own code, such as a waker, from inside a system call. A panic stops here, since
+/// libc's frames cannot be unwound.
 pub(crate) fn as_scenario(work: impl FnOnce()) {
     let _captures = crate::threads::captures::on();
     _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
@@ -56,17 +57,23 @@ pub(crate) struct World {
     #[cfg(captures)]
     this: Weak<Self>,
     scheduler: Scheduler,
+    pub(crate) setting: Setting,
+    randomness: crate::threads::Lock<random::Randomness>,
+    #[cfg(captures)]
+    pthreads: crate::threads::Lock<pthreads::Pthreads>,
     pub(crate) net: Net,
     disks: crate::threads::Lock<disk::Disks>,
     #[cfg(captures)]
     files: crate::threads::Lock<descriptors::Files>,
     #[cfg(captures)]
     process: process::Process,
-    /// For the hosts whose date has been set: what their wall clocks showed when the run began.
     #[cfg(captures)]
-    wall_origins: crate::threads::Lock<rustc_hash::FxHashMap<net::HostId, std::time::Duration>>,
-    pub(crate) hosts: OnceLock<Box<dyn Hosts>>,
-    /// The runtime that keeps tokio's timers, unless each loop has its own.
+    clocks: crate::threads::Lock<clock::Clocks>,
+    /// Set once the program has read the monotonic clock, as it must to set a timer of tokio's.
+    pub(crate) has_read_clock: Arc<std::sync::atomic::AtomicBool>,
+    pub(crate) hosts: OnceLock<Hosts>,
+    /// Without the captures, the runtime that keeps all of tokio's timers.
+    #[cfg(not(captures))]
     pub(crate) runtime: OnceLock<tokio::runtime::Handle>,
     /// That of the threads which are on no host. It holds the world.
     pub(crate) first_platform: OnceLock<Weak<Platform>>,
@@ -77,19 +84,29 @@ impl World {
     pub(crate) fn new(plan: Plan, setting: Setting, life: Life) -> Arc<Self> {
         #[cfg(captures)]
         let process::Legacy { files, process } = process::Legacy::take();
+        let scheduler = Scheduler::new(plan, setting.config.scheduler_limits(), setting.pulse);
+        if setting.config.date.is_some() {
+            scheduler.lock().rule_out_native_run();
+        }
         Arc::new_cyclic(|_this| Self {
             #[cfg(captures)]
             this: _this.clone(),
             disks: crate::threads::Lock::new(disk::Disks::new(&setting.config.real_files)),
-            scheduler: Scheduler::new(plan, setting),
+            scheduler,
+            setting,
+            randomness: Default::default(),
+            #[cfg(captures)]
+            pthreads: Default::default(),
             net: Net::default(),
             #[cfg(captures)]
             files: crate::threads::Lock::new(files),
             #[cfg(captures)]
             process,
             #[cfg(captures)]
-            wall_origins: Default::default(),
+            clocks: Default::default(),
+            has_read_clock: Arc::default(),
             hosts: OnceLock::new(),
+            #[cfg(not(captures))]
             runtime: OnceLock::new(),
             first_platform: OnceLock::new(),
             life,
@@ -98,15 +115,31 @@ impl World {
 
     /// The whole life of the OS thread that stands for `me`. It must have a gate.
     pub(crate) fn live_on_os_thread(self: &Arc<Self>, me: ThreadId, body: ThreadBody) {
-        let gate = self.lock().thread(me).gate.clone();
+        let gate = self.lock().threads.runner(me).gate.clone();
         if let Some(gate) = gate {
             gate.wait();
         }
         (self.life)(self, me, body);
-        if self.lock().phase != crate::schedule::Phase::Released {
-            let (state, next) = self.end_thread(me);
-            self.pass_turn(state, next);
+        let (state, next) = self.end_thread(me);
+        self.pass_turn(state, next);
+    }
+
+    /// The switch point just after the running thread has woken or started another. Reloop's own come
+    /// before its operations, so without this the other could never get ahead of the code that follows.
+    #[inline]
+    pub(crate) fn after_wake(&self) {
+        // The simulator may be in the midst of its own work. Without the captures, the caller could
+        // hold a lock that the next thread really needs.
+        let is_safe = cfg!(captures) && crate::threads::captures::are_on();
+        if is_safe && self.lock().phase() == Phase::Running {
+            self.call_point(PointClass::Wake, Access::Resume);
         }
+    }
+
+    /// One of Reloop's own switch points, before a use of a simulated object.
+    pub(crate) fn switch_point(&self, access: Access, object: &Object, site: net::Site) {
+        let object = Subject::Object(object);
+        self.point(Op { class: PointClass::Reloop, access, object, site, code: 0 });
     }
 
     /// That of the running thread.
@@ -118,16 +151,15 @@ impl World {
     pub(crate) fn record_fault(&self, action: &'static str, target: String, site: net::Site) {
         let fault = Kind::Fault { action: action.into(), target: target.into(), site: site.into() };
         let mut state = self.lock();
-        let thread = state.current.unwrap_or(ThreadId::OUTSIDE);
+        let thread = state.current().unwrap_or(ThreadId::OUTSIDE);
         state.record(self.now(), thread, fault);
     }
 
-    /// Drops the wakers that it holds, which would keep it alive.
-    pub(crate) fn clear(&self) {
-        if let Some(hosts) = self.hosts.get() {
-            hosts.clear();
-        }
-        self.net.clear();
+    /// The name that reports give the running thread.
+    pub(crate) fn running_name(&self) -> String {
+        let state = self.lock();
+        let thread = state.current().map(|id| state.recording.trace().thread(id));
+        thread.map_or("the scheduler".into(), |thread| thread.name.clone())
     }
 }
 

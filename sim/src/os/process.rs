@@ -3,7 +3,6 @@
 use super::World;
 use super::descriptors::{Files, Real, Role, Table};
 use crate::schedule::{Mishap, Topic};
-use crate::search::random::{ScenarioRandom, mix};
 use crate::threads::{Lock, Stack};
 use reloop_model::{Hazard, ThreadKind};
 
@@ -57,32 +56,19 @@ impl World {
         &self.process
     }
 
-    /// Each thread and length has its own sequence, so that a library's one-time start-up, which
-    /// only the first run of a process sees, shifts nothing else.
-    pub(crate) fn fill_random(&self, buffer: &mut [u8]) {
-        let mut state = self.lock();
-        let thread = state.current;
-        let made = state.system_requests.entry((thread, buffer.len())).or_default();
-        *made += 1;
-        let thread = thread.map_or(0, |id| u64::from(id.0));
-        let request = mix(thread << 32 | buffer.len() as u64, *made);
-        ScenarioRandom::of_system(self.plan.seed, request).fill(buffer);
-    }
-
     /// For a scenario that asks.
     pub(crate) fn cores(&self) -> usize {
-        self.lock().signs.counted_cores = true;
         self.setting.config.visible_cores()
     }
 
     pub(crate) fn own_thread_number(&self) -> usize {
         const FIRST: usize = 1_000;
-        FIRST + self.lock().current.map_or(0, |id| id.0 as usize)
+        FIRST + self.lock().current().map_or(0, |id| id.0 as usize)
     }
 
     /// Whether what is written to `descriptor` goes into the run's story.
     pub(crate) fn keeps_output_to(&self, descriptor: i32) -> bool {
-        self.is_output(descriptor) && !self.plan.shows_output
+        self.is_output(descriptor) && !self.plan.detail.shows_output
     }
 
     /// Whether `descriptor` names the standard output or error that the process began with.
@@ -97,8 +83,8 @@ impl World {
 
     /// The running thread does `what`, which would end the process. The run fails in its place.
     pub(crate) fn end_process(&self, what: String) -> ! {
-        let mut state = self.lock();
-        let (thread, name) = (state.current, state.running_name());
+        let (name, mut state) = (self.running_name(), self.lock());
+        let thread = state.current();
         state.fail(Mishap::Crash { what, thread, name, stack: Stack::here() });
         drop(state);
         self.abandon_thread()
@@ -106,11 +92,15 @@ impl World {
 
     /// The running thread has asked for more than is left of the run's memory.
     pub(crate) fn run_out_of_memory(&self) -> ! {
-        let mut state = self.lock();
-        let (name, limit) = (state.running_name(), self.setting.config.memory_limit);
-        state.fail(Mishap::OutOfMemory { name, limit, stack: Stack::here() });
-        state.signs.was_cut_off = true;
-        drop(state);
+        let (name, limit) = (self.running_name(), self.setting.config.memory_limit);
+        self.lock().cut_off(Mishap::OutOfMemory { name, limit, stack: Stack::here() });
+        self.abandon_thread()
+    }
+
+    /// Linux would map no more memory for the running thread.
+    pub(crate) fn run_out_of_addresses(&self) -> ! {
+        let error = std::io::ErrorKind::OutOfMemory.into();
+        self.lock().cut_off(Mishap::refused("a run could get no more memory", &error));
         self.abandon_thread()
     }
 
@@ -118,12 +108,10 @@ impl World {
     pub(crate) fn note_blocking_call(&self, call: &str) {
         let config = &self.setting.config;
         let mut state = self.lock();
-        let thread = state.current.map(|id| state.recording.trace.thread(id));
-        if thread.is_none_or(|thread| thread.kind != ThreadKind::EventLoop) {
-            return;
-        }
+        let thread = state.current().map(|id| state.recording.trace().thread(id));
+        let Some(thread) = thread.filter(|it| it.kind == ThreadKind::EventLoop) else { return };
         if config.fails_on_blocking_calls {
-            let name = state.running_name();
+            let name = thread.name.clone();
             state.fail(Mishap::BlockingCall { call: call.into(), name, stack: Stack::here() });
         } else if !config.allowed.contains(&Hazard::BlockedLoop) {
             state.remark(Topic::BlockingCall, call);

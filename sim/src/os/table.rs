@@ -143,7 +143,7 @@ impl World {
     /// The scenario is about to make this call of Linux itself.
     pub(crate) fn note_real_call(&self, call: Sysno, arguments: [usize; 6]) {
         let treatment = treatment(call, arguments);
-        if treatment != Treatment::PassedOn && self.plan.wants_story {
+        if treatment != Treatment::PassedOn && self.plan.detail.is_reported {
             self.lock().recording.note_unknown_call(call.name());
         }
         if treatment == Treatment::Unknown {

@@ -20,14 +20,14 @@ pub(super) fn make(
     body: FiberBody,
 ) -> io::Result<Box<dyn Fiber>> {
     let (engine, own_world) = (world.setting.engine, world.clone());
-    let carrier = world.lock().current.ok_or(io::ErrorKind::Unsupported)?;
+    let carrier = world.lock().current().ok_or(io::ErrorKind::Unsupported)?;
     let life = move |pause: Box<dyn Fn() + Send>| {
-        live(&own_world, carrier, Box::new(move || under_name(engine, name, || body(pause))));
+        live(&own_world, carrier, Box::new(move || under_name(name, || body(pause))));
     };
     if engine == Engine::Threads {
         return Ok(Box::new(OnThread::start(life)?));
     }
-    let memory = ThreadMemory::take(engine, 0)?;
+    let memory = ThreadMemory::take(0)?;
     let stack = memory.stack();
     let pause = || threads::suspend(Some(CARRIER));
     let coroutine = Some(Coroutine::new(memory, move || life(Box::new(pause))));
@@ -45,7 +45,7 @@ struct Nested {
 
 impl Nested {
     fn swap_stacks(&mut self) {
-        std::mem::swap(&mut self.world.lock().thread(self.carrier).stack, &mut self.stack);
+        std::mem::swap(&mut self.world.lock().threads.runner(self.carrier).stack, &mut self.stack);
     }
 }
 

@@ -13,23 +13,25 @@ mod loops;
 pub(crate) mod native;
 mod panics;
 mod platform;
+#[cfg(not(captures))]
 mod tokio_clock;
 
 pub(crate) use driver::drive;
 pub(crate) use loopback::Loopback;
-pub(crate) use panics::install_hook;
+pub(crate) use panics::{install_hook, message as panic_message};
 pub(crate) use platform::platform_for;
 use platform::platform_of;
 
-use crate::os::{World, here};
-use crate::schedule::{Config, Mishap, Plan, Setting};
+use crate::os::{Config, Setting, World};
+use crate::schedule::{Mishap, Plan, Returned};
 use reloop::platform::Platform;
-use reloop_model::{ThreadInfo, ThreadKind};
+use reloop_model::{Service, ThreadInfo, ThreadKind};
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Is told how the body of a scenario ended.
-pub(crate) type Reporter = Arc<dyn Fn(Result<String, Mishap>) + Send + Sync>;
+pub(crate) type Reporter = Arc<dyn Fn(Result<Returned, Mishap>) + Send + Sync>;
 
 type Main = dyn Fn(&Config, Reporter) + Send + Sync;
 
@@ -41,6 +43,8 @@ pub(crate) struct Scenario {
     pub(crate) is_plain: bool,
     /// The name of its body's type, which tells it from others in another process.
     pub(crate) type_name: &'static str,
+    /// The addresses of the values that its body has captured. They last as long as `main`.
+    pub(crate) captured: Range<usize>,
 }
 
 impl Scenario {
@@ -50,23 +54,22 @@ impl Scenario {
         platform: Arc<Platform>,
         report: Reporter,
     ) -> io::Result<()> {
-        let (main, config, is_plain) = (self.main.clone(), config.clone(), self.is_plain);
-        start_thread(platform, "main".to_owned(), move || {
-            match here::with(|world| world.setting.engine).filter(|_| is_plain) {
-                Some(engine) => life::under_name(engine, "main".into(), || main(&config, report)),
-                None => main(&config, report),
-            }
-        })
+        let (main, config) = (self.main.clone(), config.clone());
+        let info = match self.is_plain {
+            true => ThreadInfo::new("main", ThreadKind::Other),
+            false => ThreadInfo::of_service("main", Service::Launcher),
+        };
+        start_thread(platform, info, move || main(&config, report))
     }
 }
 
 /// Starts a thread of the run that belongs to no reactor.
 pub(crate) fn start_thread(
     platform: Arc<Platform>,
-    name: String,
+    info: ThreadInfo,
     body: impl FnOnce() + Send + 'static,
 ) -> io::Result<()> {
-    let info = Arc::new(ThreadInfo::new(name, ThreadKind::Other));
+    let info = Arc::new(info);
     let id = platform.tracer.as_ref().expect("every run is traced").register_thread(&info);
     let (own_platform, own_info) = (platform.clone(), info.clone());
     let body = move || reloop::platform::run_as(own_platform, id, own_info, body);

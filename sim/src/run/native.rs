@@ -1,27 +1,23 @@
 //! The native run: the real platform, with a trace kept beside it.
 
 use super::{Loopback, Scenario};
-use crate::os::Hosts;
 use crate::os::net::{HostId, TEST_HOST};
-use crate::schedule::{Config, Ending, MAIN, Mishap, Recording, Story};
+use crate::os::{Config, Hosts};
+use crate::schedule::{Limits, MAIN, Mishap, Record, Recording, Returned};
+use crate::threads::lineage::{self, NativeRun};
 use reloop::platform::{
     self, Driver, Fiber, FiberBody, Machine, Platform, ThreadBody, TokioDriver, Tracer, Wait,
 };
 use reloop::time::Instant;
 use reloop_model::{Id, Kind, ThreadId, ThreadInfo};
-use std::cell::OnceCell;
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::task::Waker;
 
-thread_local! {
-    static RECORDER: OnceCell<Arc<Recorder>> = const { OnceCell::new() };
-}
-
 pub(crate) struct Recorder {
     pub(crate) config: Arc<Config>,
-    pub(crate) hosts: OnceLock<Box<dyn Hosts>>,
+    pub(crate) hosts: OnceLock<Hosts>,
     pub(crate) network: Loopback,
     pub(crate) this: Weak<Self>,
     real: Arc<dyn Machine>,
@@ -29,22 +25,24 @@ pub(crate) struct Recorder {
     ids: AtomicU64,
     state: Mutex<State>,
     changed: Condvar,
+    is_over: AtomicBool,
 }
 
 #[derive(Default)]
 struct State {
     recording: Recording,
-    ending: Option<Ending>,
     main_has_ended: bool,
-    is_over: bool,
 }
 
+/// For the run's own threads and, with the captures, all that those start. A thread that outlives the
+/// run, as that of a global pool does, then belongs to none.
 pub(crate) fn with_recorder<R>(use_it: impl FnOnce(&Recorder) -> R) -> Option<R> {
-    RECORDER.try_with(|recorder| recorder.get().map(|recorder| use_it(recorder))).ok().flatten()
+    let recorder = lineage::native_run()?.recorder.downcast::<Recorder>().ok()?;
+    (!recorder.is_over.load(Ordering::Relaxed)).then(|| use_it(&recorder))
 }
 
 /// Runs `scenario` once on real threads and sockets, for at most the wall-clock limit.
-pub(crate) fn run(config: &Arc<Config>, scenario: &Scenario) -> Story {
+pub(crate) fn run(config: &Arc<Config>, scenario: &Scenario) -> Record {
     super::install_hook();
     let recorder = Arc::new_cyclic(|this| Recorder {
         config: config.clone(),
@@ -56,6 +54,7 @@ pub(crate) fn run(config: &Arc<Config>, scenario: &Scenario) -> Story {
         ids: AtomicU64::new(1),
         state: Mutex::default(),
         changed: Condvar::new(),
+        is_over: AtomicBool::new(false),
     });
     let reporter = recorder.clone();
     let report = Arc::new(move |ending| reporter.settle(ending));
@@ -63,14 +62,18 @@ pub(crate) fn run(config: &Arc<Config>, scenario: &Scenario) -> Story {
         recorder.settle(Err(Mishap::out_of_threads(&error)));
     }
 
-    let is_running =
-        |state: &mut State| !state.main_has_ended && !matches!(state.ending, Some(Err(_)));
+    let is_running = |state: &mut State| {
+        !state.main_has_ended && !matches!(state.recording.ending(), Some(Err(_)))
+    };
     let limit = config.wall_limit;
     let waited = recorder.changed.wait_timeout_while(recorder.lock(), limit, is_running);
     let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
-    state.is_over = true;
-    let ending = state.ending.take().unwrap_or_else(|| Err(Mishap::NativeTimeout(limit).into()));
-    Story { trace: std::mem::take(&mut state.recording.trace), ..Story::of(ending) }
+    recorder.is_over.store(true, Ordering::Relaxed);
+    if !state.main_has_ended {
+        let has_body_ended = state.recording.ending().is_some();
+        state.recording.end(Err(Mishap::NativeTimeout { limit, has_body_ended }));
+    }
+    state.recording.finish()
 }
 
 impl Recorder {
@@ -91,28 +94,28 @@ impl Recorder {
 
     fn record_all(&self, thread: ThreadId, kinds: impl IntoIterator<Item = Kind>) {
         let mut state = self.lock();
-        if state.is_over {
+        if self.is_over.load(Ordering::Relaxed) || matches!(state.recording.ending(), Some(Err(_)))
+        {
             return;
         }
         for kind in kinds {
             state.recording.push(self.now().as_nanos(), thread, kind);
         }
-        let limit = self.config.most_events();
-        if state.recording.trace.events.len() as u64 > limit {
-            let name = state.recording.trace.thread(thread).name.clone();
-            state.is_over = true;
+        let limit = Limits::events_per_run(self.config.max_steps);
+        if state.recording.trace().events.len() as u64 > limit {
             drop(state);
-            self.settle(Err(Mishap::EventBudget { name, limit }));
+            self.settle(Err(Mishap::EventBudget { thread, limit }));
         }
     }
 
-    /// The first failure counts, even one that comes after the body's end.
-    pub(super) fn settle(&self, ending: Result<String, Mishap>) {
-        let mut state = self.lock();
-        if state.ending.as_ref().is_none_or(|earlier| earlier.is_ok() && ending.is_err()) {
-            state.ending = Some(ending.map_err(Box::new));
-            self.changed.notify_all();
-        }
+    pub(super) fn settle(&self, ending: Result<Returned, Mishap>) {
+        self.lock().recording.end(ending);
+        self.changed.notify_all();
+    }
+
+    fn take_in_thread(self: &Arc<Self>) {
+        let run = NativeRun { cores: self.config.visible_cores(), recorder: self.clone() };
+        lineage::with(|own| own.native_run = Some(run));
     }
 }
 
@@ -120,7 +123,7 @@ impl Machine for Recorder {
     fn spawn(&self, id: ThreadId, info: &ThreadInfo, body: ThreadBody) -> io::Result<()> {
         let this = self.this.upgrade().ok_or(io::ErrorKind::NotFound)?;
         let watched = move || {
-            RECORDER.with(|recorder| _ = recorder.set(this.clone()));
+            this.take_in_thread();
             body();
             if id == MAIN {
                 this.lock().main_has_ended = true;
@@ -133,7 +136,7 @@ impl Machine for Recorder {
     fn fiber(&self, info: &ThreadInfo, body: FiberBody) -> io::Result<Box<dyn Fiber>> {
         let this = self.this.upgrade().ok_or(io::ErrorKind::NotFound)?;
         let watched = move |pause| {
-            RECORDER.with(|recorder| _ = recorder.set(this));
+            this.take_in_thread();
             body(pause);
         };
         self.real.fiber(info, Box::new(watched))
@@ -159,7 +162,7 @@ impl Machine for Recorder {
 
 impl Tracer for Recorder {
     fn register_thread(&self, info: &Arc<ThreadInfo>) -> ThreadId {
-        self.lock().recording.trace.add_thread(info.clone())
+        self.lock().recording.add_thread(info.clone())
     }
 
     fn next_id(&self) -> Id {

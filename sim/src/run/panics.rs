@@ -1,46 +1,93 @@
-//! The panic hook. It is installed once, holds no settings, and passes on the panics of threads
-//! that belong to no run.
+//! The panic hook. It holds no settings, and passes on the panics of threads that belong to no run.
+//!
+//! A program may set a hook of its own, which must not hide its panics. std drops the hook that is
+//! replaced, so ours then puts itself back, in front of the program's. A program that takes ours
+//! and keeps it is caught later, when the unwinding begins.
 
 use super::native;
-use crate::os::here;
-use crate::schedule::{Config, Mishap};
+use crate::os::{Config, here};
+use crate::schedule::Mishap;
 use crate::threads::{Stack, captures};
+use std::cell::Cell;
 use std::panic::{self, PanicHookInfo};
 use std::sync::Once;
+
+thread_local! {
+    /// Whether the hook has seen the panic that is about to unwind the calling thread.
+    static HAS_SEEN_PANIC: Cell<bool> = const { Cell::new(false) };
+}
 
 pub(crate) fn install_hook() {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
-        let previous = panic::take_hook();
-        panic::set_hook(Box::new(move |info| {
-            let _captures = captures::off();
-            let simulated = here::with(|world| {
-                world.on_panic(mishap(info, &world.setting.config, world.plan.wants_story))
-            });
-            let is_recorded = simulated.or_else(|| record_natively(info)) == Some(true);
-            // Without the captures nothing can keep std from ending the process.
-            if !is_recorded || (would_abort(info) && !cfg!(captures)) {
-                previous(info);
-            }
-        }));
+        put_in_front(false);
+        #[cfg(captures)]
+        crate::capture::watch_unwinding(on_unwind);
     });
 }
 
-fn record_natively(info: &PanicHookInfo) -> Option<bool> {
-    native::with_recorder(|recorder| {
-        if let Some(mishap) = mishap(info, &recorder.config, true) {
-            recorder.settle(Err(mishap));
+struct ComesBackOnDrop;
+
+impl Drop for ComesBackOnDrop {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            put_in_front(true);
         }
-        // Not from here: std holds a lock round the hook, which libtest needs at its end.
-        #[cfg(captures)]
-        if would_abort(info) {
-            crate::capture::sleep_instead_of_abort();
-        }
-        true
-    })
+    }
 }
 
-fn message<'a>(info: &'a PanicHookInfo) -> &'a str {
+/// `is_programs` says that the hook in place is one that the program has set since.
+fn put_in_front(is_programs: bool) {
+    let (previous, guard) = (panic::take_hook(), ComesBackOnDrop);
+    panic::set_hook(Box::new(move |info| {
+        let _guard = &guard;
+        HAS_SEEN_PANIC.set(true);
+        let site = info.location().map_or("?".into(), |at| format!("{}:{}", at.file(), at.line()));
+        let is_recorded = record(&site, message(info));
+        // Not from here: std holds a lock round the hook, which libtest needs at its end.
+        #[cfg(captures)]
+        if is_recorded && would_abort(info) && here::with(|_| ()).is_none() {
+            crate::capture::sleep_instead_of_abort();
+        }
+        // Without the captures nothing can keep std from ending the process.
+        if !is_recorded || is_programs || (would_abort(info) && !cfg!(captures)) {
+            previous(info);
+        }
+    }));
+}
+
+#[cfg(captures)]
+fn on_unwind(is_panic: &dyn Fn() -> bool) {
+    let is_in_run = || here::with(|_| ()).or(native::with_recorder(|_| ())).is_some();
+    if !HAS_SEEN_PANIC.replace(false) && is_in_run() && is_panic() {
+        record("a place that only the program's own panic hook was told", "");
+    }
+}
+
+/// Returns whether the calling thread belongs to a run, which has taken note.
+fn record(site: &str, message: &str) -> bool {
+    let _captures = captures::off();
+    let simulated = here::with(|world| {
+        let mishap = mishap(site, message, &world.setting.config, world.plan.detail.is_reported);
+        // If the scheduler itself has panicked, its state is not to be had.
+        let mut state = (0..1_000)
+            .find_map(|_| world.try_lock().or_else(|| (std::thread::sleep(PATIENCE), None).1))?;
+        mishap.into_iter().for_each(|mishap| state.fail(mishap));
+        Some(())
+    });
+    let natively = || {
+        native::with_recorder(|recorder| {
+            if let Some(mishap) = mishap(site, message, &recorder.config, true) {
+                recorder.settle(Err(mishap));
+            }
+        })
+    };
+    simulated.unwrap_or_else(natively).is_some()
+}
+
+const PATIENCE: std::time::Duration = std::time::Duration::from_millis(1);
+
+pub(crate) fn message<'a>(info: &'a PanicHookInfo) -> &'a str {
     let payload = info.payload();
     let text = payload.downcast_ref::<String>().map(String::as_str);
     text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("(not a string)")
@@ -53,21 +100,19 @@ fn would_abort(info: &PanicHookInfo) -> bool {
 }
 
 /// `None` if the scenario expects this panic.
-fn mishap(info: &PanicHookInfo, config: &Config, with_stack: bool) -> Option<Mishap> {
-    let message = message(info);
+fn mishap(site: &str, message: &str, config: &Config, with_stack: bool) -> Option<Mishap> {
     // A failed `assert_eq!` about the expected panic quotes its text.
     let is_assertion = |text: &str| text.starts_with("assertion");
     let is_meant = |expected: &&String| is_assertion(expected) || !is_assertion(message);
     if config.expected_panics.iter().filter(is_meant).any(|expected| message.contains(expected)) {
         return None;
     }
-    let context = reloop::Context::current().map(|context| format!("{context:?}"));
-    let context = context.as_deref().and_then(|text| text.split(" on ").next());
+    let context = reloop::platform::current_context().map(|context| context.to_string());
     Some(Mishap::Panic {
-        site: info.location().map_or("?".into(), |at| format!("{}:{}", at.file(), at.line())),
+        site: site.into(),
         message: message.into(),
         thread: reloop::platform::current_thread(),
-        context: context.unwrap_or("no context").into(),
+        context: context.unwrap_or("no context".into()),
         stack: if with_stack { Stack::here() } else { Stack::default() },
     })
 }

@@ -3,15 +3,14 @@
 use super::life::under_name;
 use crate::os::net::Interface;
 use crate::os::{World, here};
-use crate::schedule::{Blocked, MAIN, Mishap, Process};
-use crate::search::random::ScenarioRandom;
-use crate::threads::{Engine, ThreadMemory, captures};
+use crate::schedule::{Blocked, MAIN, Mishap, Op, PointClass, ProcessId, Subject};
+use crate::threads::{Engine, ThreadMemory};
 use reloop::platform::{
-    Access, Driver, Fiber, FiberBody, Machine, Object, Odds, Platform, Simulator, ThreadBody,
-    Tracer, Wait,
+    Access, Driver, Fiber, FiberBody, Machine, Object, ObjectKind, Odds, Platform, Simulator,
+    ThreadBody, Tracer, Wait,
 };
 use reloop::time::Instant;
-use reloop_model::{ContextRef, Id, Kind, ThreadId, ThreadInfo, ThreadKind};
+use reloop_model::{ContextRef, Id, Kind, Service, ThreadId, ThreadInfo, ThreadKind};
 use std::io;
 use std::panic::Location;
 use std::sync::{Arc, Weak};
@@ -23,20 +22,20 @@ type Site = &'static Location<'static>;
 /// A run, as the threads of one process see it.
 struct Simulated {
     world: Arc<World>,
-    process: Process,
+    process: ProcessId,
 }
 
 /// That of the host that the running thread is on.
 pub(crate) fn platform_of(world: &Arc<World>) -> Arc<Platform> {
     let process = world.lock().own_process();
     match world.first_platform.get().and_then(Weak::upgrade) {
-        Some(platform) if process == Process::default() => platform,
+        Some(platform) if process == ProcessId::default() => platform,
         _ => platform_for(world, process),
     }
 }
 
 /// Its threads and its sockets are those of `process`.
-pub(crate) fn platform_for(world: &Arc<World>, process: Process) -> Arc<Platform> {
+pub(crate) fn platform_for(world: &Arc<World>, process: ProcessId) -> Arc<Platform> {
     let simulated = Arc::new(Simulated { process, world: world.clone() });
     Arc::new(Platform {
         machine: simulated.clone(),
@@ -58,21 +57,17 @@ impl Wake for Unpark {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        let is_scenario = captures::are_on();
         let unpark = |world: &World| {
-            let mut state = world.lock();
-            if state.unpark(self.thread) && is_scenario {
-                world.after_handover(state);
+            let is_worth_a_switch = world.lock().unpark(self.thread);
+            if is_worth_a_switch {
+                world.after_wake();
             }
         };
-        let from_inside =
-            here::with(|world| (Arc::as_ptr(world) == self.world.as_ptr()).then(|| unpark(world)));
-        if from_inside.flatten().is_none()
+        // Without the captures, a thread of std's is outside the run.
+        if here::with(|world| unpark(world)).is_none()
             && let Some(world) = self.world.upgrade()
         {
-            let mut state = world.lock();
-            state.signs.disturbed = true;
-            state.unpark(self.thread);
+            unpark(&world);
         }
     }
 }
@@ -80,9 +75,9 @@ impl Wake for Unpark {
 /// Ends the running thread's current or next [`park`].
 pub(super) fn waker(world: &Arc<World>) -> Waker {
     let mut state = world.lock();
-    let Some(thread) = state.current else { return Waker::noop().clone() };
+    let Some(thread) = state.current() else { return Waker::noop().clone() };
     let make = || Arc::new(Unpark { world: Arc::downgrade(world), thread }).into();
-    state.thread(thread).waker.get_or_insert_with(make).clone()
+    state.threads.runner(thread).waker.get_or_insert_with(make).clone()
 }
 
 #[inline]
@@ -92,25 +87,23 @@ pub(super) fn park(world: &World, wait: Wait, until: Option<Instant>) {
 
 impl Machine for Simulated {
     fn spawn(&self, id: ThreadId, info: &ThreadInfo, body: ThreadBody) -> io::Result<()> {
-        let engine = self.world.setting.engine;
-        // A loop takes its name with its first job, and a scenario's main thread if it needs one.
-        let is_loop = matches!(info.kind, ThreadKind::EventLoop | ThreadKind::Acceptor);
-        let is_checker = info.name.ends_with("blocked-thread-checker");
-        let is_handover = !is_loop && !is_checker && captures::are_on();
-        let body = if is_loop || id == MAIN || is_checker {
+        // Naming a thread takes time. A loop takes its name with its first job.
+        let is_reactors_own = matches!(info.kind, ThreadKind::EventLoop | ThreadKind::Acceptor)
+            || matches!(info.service, Some(Service::Checker | Service::Launcher));
+        let body = if is_reactors_own {
             body
         } else {
             let name = info.name.clone();
-            Box::new(move || under_name(engine, name, body))
+            Box::new(move || under_name(name, body))
         };
         let mut state = self.world.lock();
         if state.has_stopped() {
             drop(state);
             return Err(io::Error::other("the simulation has ended"));
         }
-        let memory = match engine {
+        let memory = match self.world.setting.engine {
             Engine::Threads => Ok(None),
-            engine => ThreadMemory::take(engine, 0).map(Some),
+            Engine::Kernel => ThreadMemory::take(0).map(Some),
         };
         match memory {
             Ok(memory) => state.begin(id, Some(body), memory),
@@ -120,8 +113,9 @@ impl Machine for Simulated {
                 return Err(error);
             }
         }
-        if is_handover {
-            self.world.after_handover(state);
+        drop(state);
+        if !is_reactors_own && id != MAIN {
+            self.world.after_wake();
         }
         Ok(())
     }
@@ -149,11 +143,23 @@ impl Machine for Simulated {
 
 impl Simulator for Simulated {
     fn switch_point(&self, access: Access, object: Option<&Object>, site: Site) -> bool {
-        self.world.switch_point(access, object, site)
+        #[cfg(kernel)]
+        if let Some(object) = object {
+            let address = std::ptr::from_ref(object).addr();
+            [address, address + 4].into_iter().for_each(crate::capture::heap::note_lock_word);
+        }
+        let is_once = object.is_some_and(|object| object.kind() == ObjectKind::Once);
+        let class = if is_once { PointClass::Once } else { PointClass::Reloop };
+        let object = object.map_or(Subject::Nothing, Subject::Object);
+        self.world.point(Op { class, access, object, site, code: 0 })
+    }
+
+    fn before_clock_read(&self) {
+        self.world.call_point(PointClass::Clock, Access::Read);
     }
 
     fn spend(&self, cost: Option<Duration>, site: Site) {
-        let Some(cost) = cost else { return self.world.linger(site) };
+        let Some(cost) = cost else { return self.world.overlap_probes(site) };
         let until = self.now() + cost;
         while self.now() < until
             && self.world.block(Blocked::Parked(Wait::Sleep(site)), Some(until.as_nanos()))
@@ -162,10 +168,7 @@ impl Simulator for Simulated {
     }
 
     fn random(&self) -> u64 {
-        let mut state = self.world.lock();
-        state.note_effect(0);
-        let start = || Box::new(ScenarioRandom::of_user(self.world.plan.seed));
-        state.user_random.get_or_insert_with(start).next()
+        self.world.random()
     }
 
     fn choose(&self, label: &'static str, odds: Odds, site: Site) -> u64 {
@@ -180,10 +183,7 @@ impl Simulator for Simulated {
 
 impl Tracer for Simulated {
     fn register_thread(&self, info: &Arc<ThreadInfo>) -> ThreadId {
-        let mut state = self.world.lock();
-        let id = state.register(info);
-        state.join_process(id, self.process);
-        id
+        self.world.lock().register(info, self.process)
     }
 
     fn next_id(&self) -> Id {

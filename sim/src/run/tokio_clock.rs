@@ -1,14 +1,19 @@
-//! One paused tokio runtime, kept in step with virtual time, so that `tokio::time` works where the
-//! loops cannot each have a runtime of their own.
+//! One paused tokio runtime, kept in step with virtual time, so that `tokio::time` works without the
+//! captures, where tokio cannot see the simulated clock.
 
+use super::loops::{tokio_builder, under_own_name};
+use super::platform::{park, waker};
 use crate::os::World;
-use crate::search::random::mix;
+use crate::schedule::Mishap;
+use crate::threads::Stack;
+use reloop::platform::{Driver, LoopRuntime, Turn, Wait};
 use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::runtime::{Handle, Runtime};
 use tokio::time::Instant;
 
 /// tokio's timers fall on whole milliseconds.
@@ -16,49 +21,46 @@ const TICK: u64 = 1_000_000;
 /// A tokio timer further off than this, a year, counts as never.
 const HORIZON: u64 = 365 * 24 * 3_600 * 1_000_000_000;
 
-/// A builder whose `select!` follows `seed`, where tokio allows that.
-pub(super) fn builder(seed: u64, runtime: u64) -> Builder {
-    let _seed = mix(seed, runtime);
-    let mut builder = Builder::new_current_thread();
-    #[cfg(tokio_unstable)]
-    builder.rng_seed(tokio::runtime::RngSeed::from_bytes(&_seed.to_le_bytes()));
-    builder.enable_time();
-    builder
-}
-
 pub(super) struct TokioClock {
-    runtime: Option<Runtime>,
-    handle: Handle,
+    runtime: Runtime,
     origin: Instant,
 }
 
 impl TokioClock {
     pub(super) fn new(world: &World) -> io::Result<Self> {
-        let runtime = builder(world.plan.seed, 0).start_paused(true).build()?;
-        let handle = runtime.handle().clone();
+        let runtime = tokio_builder(world.plan.seed, 0).start_paused(true).build()?;
+        world.runtime.get_or_init(|| runtime.handle().clone());
         let origin = {
-            let _entered = handle.enter();
+            let _entered = runtime.enter();
             Instant::now()
         };
-        Ok(Self { runtime: Some(runtime), handle, origin })
+        Ok(Self { runtime, origin })
     }
 
-    pub(super) fn handle(&self) -> Handle {
-        self.handle.clone()
-    }
-
-    pub(super) fn has_tasks(&self) -> bool {
-        self.handle.metrics().num_alive_tasks() > 0
+    /// A task of this runtime would run on no loop of ours. Returns whether there is one.
+    pub(super) fn refuse_tasks(&self, world: &World) -> bool {
+        let has_tasks = self.runtime.metrics().num_alive_tasks() > 0;
+        if has_tasks {
+            world.lock().fail(Mishap::Uncontrolled {
+                what: "called `tokio::spawn`, which cannot be simulated here".into(),
+                advice: "Use `reloop::spawn`.".into(),
+                stack: Stack::default(),
+            });
+        }
+        has_tasks
     }
 
     /// Lets time pass up to `limit`, or until a tokio timer wakes a thread. Returns the new time,
     /// or `None` if there was no limit and no such timer.
     pub(super) fn advance(&self, world: &World, limit: Option<u64>) -> Option<u64> {
+        if self.refuse_tasks(world) {
+            return None;
+        }
+        let _entered = self.runtime.enter();
         let target = limit.unwrap_or(world.now().saturating_add(HORIZON));
         let last_tick = target / TICK * TICK;
         if last_tick > world.now() {
-            let was_interrupted =
-                self.runtime.as_ref()?.block_on(self.sleep_until(world, last_tick));
+            let was_interrupted = self.runtime.block_on(self.sleep_until(world, last_tick));
             if was_interrupted {
                 return Some(self.now());
             }
@@ -81,21 +83,38 @@ impl TokioClock {
         let mut is_armed = false;
         poll_fn(|cx| {
             let mut state = world.lock();
-            if std::mem::replace(&mut is_armed, true) && state.interrupt.is_none() {
+            if std::mem::replace(&mut is_armed, true) && state.set_interrupt(None).is_none() {
                 return Poll::Ready(true);
             }
             let poll = sleep.as_mut().poll(cx);
-            state.interrupt = poll.is_pending().then(|| cx.waker().clone());
+            state.set_interrupt(poll.is_pending().then(|| cx.waker().clone()));
             poll.map(|()| false)
         })
         .await
     }
 }
 
-impl Drop for TokioClock {
-    fn drop(&mut self) {
-        if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
-        }
+/// A loop that parks in the scheduler.
+pub(super) struct ParkingDriver(pub(super) Arc<World>);
+
+impl Driver for ParkingDriver {
+    fn runtime(&self) -> Option<Arc<dyn LoopRuntime>> {
+        // Every simulated thread has it entered already.
+        None
+    }
+
+    fn run(self: Box<Self>, turn: &mut dyn FnMut(&Waker) -> Turn) {
+        let (world, waker) = (&self.0, waker(&self.0));
+        let run = async {
+            loop {
+                match turn(&waker) {
+                    Turn::FirstJob | Turn::Again => {}
+                    Turn::Idle(until) => park(world, Wait::Idle, until),
+                    Turn::Done => break,
+                }
+            }
+        };
+        // There tokio refuses its own blocking calls, as it does natively.
+        under_own_name(|| Handle::current().block_on(tokio::task::unconstrained(run)));
     }
 }

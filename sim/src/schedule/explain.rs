@@ -1,6 +1,6 @@
 //! What a run records only when it is being explained: its schedule, and each step in the trace.
 
-use super::Recording;
+use super::{Detail, Recording};
 use crate::search::script::Move;
 use crate::search::{CLOCK, Candidate, Op, Step, View};
 use crate::threads::Stack;
@@ -10,9 +10,12 @@ use std::panic::Location;
 
 #[derive(Default)]
 pub(super) struct Explanation {
-    pub(super) moves: Vec<Move>,
+    detail: Detail,
+    moves: Vec<Move>,
     /// Every step and stall.
-    pub(super) turns: Vec<Step>,
+    turns: Vec<Step>,
+    /// Whether the trace gets each step by now.
+    is_tracing: bool,
     /// The virtual thread that each carrier was running at its last switch point.
     actors: FxHashMap<ThreadId, ThreadId>,
     /// Those of the steps that were surely the user's.
@@ -23,6 +26,39 @@ pub(super) struct Explanation {
 }
 
 impl Explanation {
+    /// `None` if `detail` asks for none.
+    pub(super) fn new(detail: Detail) -> Option<Self> {
+        let is_wanted = detail.turns > 0 || detail.moves > 0 || detail.steps_from.is_some();
+        let is_tracing = detail.steps_from == Some(0);
+        is_wanted.then(|| Self { detail, is_tracing, ..Self::default() })
+    }
+
+    pub(super) fn reach_step(&mut self, step: u64) {
+        self.is_tracing = self.detail.steps_from.is_some_and(|first| step >= first);
+    }
+
+    /// Whether departures from the default schedule are wanted. Finding them costs a pass over the
+    /// ready threads.
+    pub(super) fn wants_decisions(&self) -> bool {
+        self.is_tracing || self.moves.len() < self.detail.moves
+    }
+
+    pub(super) fn add_move(&mut self, made: Move) {
+        if self.moves.len() < self.detail.moves {
+            self.moves.push(made);
+        }
+    }
+
+    fn add_turn(&mut self, taken: &Candidate) {
+        if self.turns.len() < self.detail.turns {
+            self.turns.push(Step::of(taken));
+        }
+    }
+
+    pub(super) fn finish(self) -> (Vec<Move>, Vec<Step>) {
+        (self.moves, self.turns)
+    }
+
     #[cold]
     pub(super) fn note_object(&mut self, number: u32, kind: ObjectKind, access: Access) {
         use Access::{Lock, LockShared, TryLock, TryLockShared};
@@ -40,7 +76,7 @@ impl Explanation {
     /// At a switch point the caller is on the thread's own stack, and can ask who it is.
     pub(super) fn note_actor(&mut self, me: ThreadId, at_switch_point: bool, so_far: &Recording) {
         let actor = at_switch_point.then(reloop::platform::current_thread);
-        match actor.filter(|actor| so_far.trace.thread(*actor).kind == ThreadKind::Virtual) {
+        match actor.filter(|actor| so_far.trace().thread(*actor).kind == ThreadKind::Virtual) {
             Some(actor) => self.actors.insert(me, actor),
             None => self.actors.remove(&me),
         };
@@ -51,7 +87,7 @@ impl Explanation {
     }
 
     /// `view` must show every thread that can run, and not the clock. `stack` is that of the thread
-    /// that ran last, if it is in foreign code.
+    /// that ran last, if it is in code that does not know of Reloop.
     pub(super) fn decided(
         &mut self,
         view: &View,
@@ -64,19 +100,23 @@ impl Explanation {
             return;
         }
         let (point, forced) = (view.point, view.would_preempt());
-        self.moves.push(Move::Run { point, thread: pick.thread, forced });
+        self.add_move(Move::Run { point, thread: pick.thread, forced });
         if pick.thread == CLOCK {
-            self.turns.push(Step::of(pick));
-        } else if forced && let Some(running) = view.running() {
+            self.add_turn(pick);
+        } else if forced
+            && self.is_tracing
+            && let Some(running) = view.running()
+        {
             let (next, op) = (self.actor(pick.thread), running.op);
-            let site = if op.is_foreign {
-                to.foreign_site(stack.clone())
+            let site = if op.is_external() {
+                to.site_of(stack.clone())
             } else if self.is_the_reactors(op) {
                 Site::caller()
             } else {
                 op.site.into()
             };
-            let (actor, inside) = (self.actor(point.thread), op.is_foreign.then(|| site.clone()));
+            let (actor, inside) =
+                (self.actor(point.thread), op.is_external().then(|| site.clone()));
             to.push(now, actor, Kind::Preempted { next, site });
             if let Some(site) = inside {
                 to.push(now, actor, Kind::Inside(LibraryCall::at(site)));
@@ -85,7 +125,7 @@ impl Explanation {
     }
 
     pub(super) fn gave_turn(&mut self, pick: &Candidate, now: u64, to: &mut Recording) {
-        self.turns.push(Step::of(pick));
+        self.add_turn(pick);
         self.stepped(pick.thread, pick.op, now, to);
     }
 
@@ -103,7 +143,7 @@ impl Explanation {
         if !self.could_be_the_reactors(op) {
             self.earlier_sites.insert(op.site);
         }
-        if !self.is_the_reactors(op) && !op.is_foreign {
+        if self.is_tracing && !self.is_the_reactors(op) && !op.is_external() {
             let ((on, object), access, site) = (self.name(op.object), op.access, op.site.into());
             to.push(now, self.actor(thread), Kind::Stepped { access, on, object, site });
         }

@@ -1,9 +1,7 @@
 //! The objects of a run, and who holds those that are locks.
 
-use super::state::State;
 use crate::search::Op;
-use reloop::platform::Odds;
-use reloop_model::{Access, Kind, ThreadId};
+use reloop_model::{Access, ThreadId};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::panic::Location;
 
@@ -14,7 +12,7 @@ const FIRST_OBJECTS: usize = 28;
 pub(super) struct Holder {
     pub(super) thread: ThreadId,
     pub(super) site: &'static Location<'static>,
-    /// The holder's count of switch points when it took the lock.
+    /// The holder's count of steps when it took the lock.
     pub(super) taken_at: u32,
 }
 
@@ -115,7 +113,7 @@ impl Locks {
 
     /// Returns false for a try that found the lock taken.
     #[inline(always)]
-    pub(super) fn perform(&mut self, thread: ThreadId, op: Op, points: u32) -> bool {
+    pub(super) fn perform(&mut self, thread: ThreadId, op: Op, steps: u32) -> bool {
         let Object { obstacles, holders } = &mut self.objects[op.object as usize];
         let (takes, leaves) = match op.access {
             Access::Lock | Access::TryLock => (Access::Lock, IS_HELD | HAS_WRITER),
@@ -135,28 +133,9 @@ impl Locks {
         };
         let is_free = *obstacles & waits_for(takes) == 0;
         if is_free {
-            holders.push(Holder { thread, site: op.site, taken_at: points });
+            holders.push(Holder { thread, site: op.site, taken_at: steps });
             *obstacles = leaves;
         }
         is_free
-    }
-}
-
-impl State {
-    /// A writer that is about to take the lock may have got there already. As in std on Linux, a
-    /// new reader then waits behind it. Returns whether that is so.
-    #[cold]
-    pub(super) fn meets_waiting_writer(&mut self, me: ThreadId, op: Op, now: u64) -> bool {
-        const CHOICE: &str = "a writer waits first";
-        let is_writer = |id: ThreadId| {
-            let writes = |next: Op| next.access == Access::Lock && next.object == op.object;
-            self.next_op(id).is_some_and(writes) && !self.threads[id.0 as usize].is_frozen
-        };
-        if !self.thread_ids().any(is_writer) || self.choose(CHOICE, Odds::Explored(2)) == 0 {
-            return false;
-        }
-        self.record(now, me, Kind::Chose { label: CHOICE.into(), value: 1, site: op.site.into() });
-        self.locks.reserve_for_writer(op.object);
-        true
     }
 }

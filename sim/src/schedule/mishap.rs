@@ -1,12 +1,13 @@
 //! What stopped a run, as plain facts. The words of the report are chosen later.
 
+use super::Returned;
 use crate::threads::Stack;
 use reloop_model::{Site, ThreadId};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-/// The body's outcome, or what went wrong.
-pub(crate) type Ending = Result<String, Box<Mishap>>;
+/// What the body returned, or what went wrong.
+pub(crate) type Ending = Result<Returned, Box<Mishap>>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Mishap {
@@ -46,23 +47,32 @@ pub(crate) enum Mishap {
         limit: Duration,
         stack: Stack,
     },
+    /// A close hook or a verticle's `stop` failed with this text, and nobody took that.
+    CleanUpFailed(String),
+    /// The run changed memory that the scenario shares with the test.
+    ChangedCapture,
     Deadlock(Vec<(ThreadId, Hold)>),
-    /// The body ended with `outcome`, and left threads waiting. That fails only if they wait for
+    /// The body ended with `returned`, and left threads waiting. That fails only if they wait for
     /// each other.
     LeftWaiting {
-        outcome: String,
+        returned: Returned,
         holds: Vec<(ThreadId, Hold)>,
     },
     StepBudget {
         limit: u64,
         holds: Vec<(ThreadId, Hold)>,
     },
+    /// The body had ended, and its reactor then did not close.
+    NeverClosed(Vec<(ThreadId, Hold)>),
     /// One step, or the whole run, recorded `limit` events.
     EventBudget {
-        name: String,
+        thread: ThreadId,
         limit: u64,
     },
-    NativeTimeout(Duration),
+    NativeTimeout {
+        limit: Duration,
+        has_body_ended: bool,
+    },
     /// The event loop called `name` made a call that blocks, and the test allows none.
     BlockingCall {
         call: String,
@@ -87,7 +97,7 @@ pub(crate) enum Hold {
     /// It waits for the thing described, such as "a condition variable".
     For(String, Site),
     /// It `does` something in code that does not know of Reloop, such as "waits".
-    Foreign {
+    External {
         does: String,
         until_end_of: Option<ThreadId>,
         stack: Stack,
@@ -95,7 +105,20 @@ pub(crate) enum Hold {
 }
 
 impl Mishap {
+    /// What the body returned, if it did and nothing is known to be wrong yet.
+    pub(crate) fn returned(ending: &Ending) -> Option<&Returned> {
+        match ending.as_ref().map_err(Box::as_ref) {
+            Ok(returned) | Err(Self::LeftWaiting { returned, .. }) => Some(returned),
+            Err(_) => None,
+        }
+    }
+
     pub(crate) fn out_of_threads(error: &std::io::Error) -> Self {
-        Self::Setup(format!("a simulated thread could not be started: {error}"))
+        Self::refused("a simulated thread could not be started", error)
+    }
+
+    /// The system has refused something with `error`, so that `what` is so.
+    pub(crate) fn refused(what: &str, error: &std::io::Error) -> Self {
+        Self::Setup(format!("{what}: {}", crate::threads::explain_refusal(error)))
     }
 }

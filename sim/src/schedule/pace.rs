@@ -1,79 +1,113 @@
-//! Letting time pass for threads that keep each other busy.
+//! The one rule by which time passes while threads run.
 //!
-//! Work takes no virtual time, so threads that go on until a sleeper or the clock stops them would
-//! never end. A run that spends its steps is therefore made again as a *paced* one, in which a long
-//! stretch of work does take time.
+//! Short work is free. Work that goes on with no moment at which all threads wait costs more and
+//! more, so threads that keep each other busy still reach a sleeper. A thread that is known to wait
+//! adds to that same effort, only faster.
 
-use super::decide::Next;
-use super::state::State;
-use super::{Plan, Topic};
-use serde::{Deserialize, Serialize};
+use crate::search::guide::WorkCost;
 
-/// Work takes time once it has gone on for this many steps at one instant.
-const FREE_STEPS: u64 = 2_000;
-const STEPS_PER_TICK: u64 = 64;
-/// In nanoseconds.
-const TICK: u64 = 1_000_000;
+/// What one step adds to the effort. The others are parts or multiples of it.
+pub(super) const STEP: u64 = 256;
+pub(super) const ATOMIC: u64 = 1;
+pub(super) const CLOCK_READ: u64 = STEP / 4;
+/// These two are for a thread that waits while no other has anything to do. The first may also be
+/// one that works and is polite, such as a tokio runtime whose tasks yield.
+pub(super) const LIKELY_WAIT: u64 = 4 * STEP;
+pub(super) const SURE_WAIT: u64 = 64 * STEP;
 
-/// What takes virtual time, besides waits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Pacing {
-    #[default]
-    Nothing,
-    /// A stretch of readings of the clock, even if it is too short to be surely a spin.
-    Clock,
-    /// That, and a long stretch of steps.
-    Work,
-}
+const BETWEEN_TICKS: u64 = 64 * STEP;
+/// While a deadline cuts each tick short.
+const BETWEEN_SHORT_TICKS: u64 = 8 * STEP;
+/// A small `max_steps` would make the cost of ordinary work steep.
+const LEAST_SPAN: u64 = 10_000;
 
 pub(super) struct Pace {
-    /// The step from which a tick is due.
-    pub(super) due: u64,
-    /// The step of the latest tick.
-    ticked: u64,
-    /// What the clock shows, unless time has passed by itself.
-    expected: u64,
+    cost: WorkCost,
+    /// The effort that is free, and that at which the cost is over a minute.
+    free: u64,
+    span: u64,
+    effort: u64,
+    /// The effort at which to look at the cost next.
+    due: u64,
+    /// The nanoseconds that have passed for this effort.
+    paid: u64,
 }
 
 impl Pace {
-    pub(super) fn new(plan: &Plan) -> Self {
-        Self {
-            due: if plan.pacing == Pacing::Work { FREE_STEPS } else { u64::MAX },
-            ticked: 0,
-            expected: 0,
+    pub(super) fn new(cost: WorkCost, max_steps: u64) -> Self {
+        let span = max_steps.clamp(LEAST_SPAN, 1 << 48);
+        let (WorkCost::Growing { free } | WorkCost::Flat { free, .. }) = cost;
+        let free = free.min(span / 2) * STEP;
+        Self { cost, free, span: span * STEP, effort: 0, due: free, paid: 0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn add(&mut self, effort: u64) {
+        self.effort += effort;
+    }
+
+    #[inline(always)]
+    pub(super) fn is_due(&self) -> bool {
+        self.effort >= self.due
+    }
+
+    pub(super) fn is_free(&self) -> bool {
+        self.effort < self.free
+    }
+
+    /// By then over a century has passed.
+    pub(super) fn is_endless(&self) -> bool {
+        self.effort > 4 * self.span
+    }
+
+    /// All threads have waited, and time has passed.
+    pub(super) fn rest(&mut self) {
+        (self.effort, self.due, self.paid) = (0, self.free, 0);
+    }
+
+    /// The nanoseconds that are owed, unless they are too few to be worth a tick. A thread that
+    /// waits may be timing something, and so gets finer ticks.
+    pub(super) fn owed(&mut self, is_waiting: bool) -> Option<u64> {
+        let owed = self.price().saturating_sub(self.paid);
+        let least = if is_waiting { 1_000 } else { 1_000_000 };
+        if owed < least {
+            self.due = self.effort + BETWEEN_TICKS;
         }
+        (owed >= least).then_some(owed)
+    }
+
+    pub(super) fn pay(&mut self, nanoseconds: u64) {
+        self.paid = self.paid.saturating_add(nanoseconds);
+        let is_behind = matches!(self.cost, WorkCost::Growing { .. }) && self.paid < self.price();
+        self.due = self.effort + if is_behind { BETWEEN_SHORT_TICKS } else { BETWEEN_TICKS };
+    }
+
+    /// At a fifth of the span this is a quarter of a second, at four fifths 6 s, and at nine
+    /// tenths 16 s. Only products are used, so it is the same on every machine.
+    fn price(&self) -> u64 {
+        if let WorkCost::Flat { tick, .. } = self.cost {
+            return self.paid + tick;
+        }
+        let share = self.effort.saturating_sub(self.free) as f64 / (self.span - self.free) as f64;
+        let square = |it: f64| it * it;
+        (7e9 * square(share) + 60e9 * square(square(square(square(share))))).min(4e18) as u64
     }
 }
 
-impl State {
-    /// For a decision at which a tick is due. `None` leaves it to the strategy.
-    #[cold]
-    pub(super) fn keep_pace(&mut self, now: u64) -> Option<Next> {
-        let decider = &mut self.decider;
-        let (steps, pace) = (decider.steps, &mut decider.pace);
-        if now != pace.expected {
-            *pace = Pace { due: steps + FREE_STEPS, ticked: 0, expected: now };
-            return None;
-        }
-        let mut ready = Vec::new();
-        decider.ready.gather(&self.locks, None, &mut ready);
-        let ready = Vec::from_iter(ready.iter().map(|thread| *decider.ready.candidate(*thread)));
-        // A strategy may hold a thread back for many steps, which must not turn into a long time.
-        if let Some(held_back) = ready.iter().find(|it| it.since < pace.ticked) {
-            self.give_turn(held_back.thread, now);
-            return Some(Next::Run(held_back.thread));
-        }
-        let deadline = self.deadlines.next_with_watchers().unwrap_or(u64::MAX);
-        let until = deadline.clamp(now, now + TICK);
-        // The driver calls wakers, and must not meet a lock that a preempted thread holds.
-        let contender = decider.contender.map(|thread| decider.ready.candidate(thread));
-        let is_preempted = ready.iter().chain(contender).any(|it| it.op.is_atomic());
-        if is_preempted && !self.deadlines.wakes_only_threads(until) {
-            return None;
-        }
-        *pace = Pace { due: steps + STEPS_PER_TICK, ticked: steps, expected: until };
-        self.remark(Topic::Paced, "");
-        self.stall_end = until;
-        Some(Next::Stall)
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::search::guide::Rules;
+
+    #[test]
+    fn the_price_has_the_bounds_that_the_manual_gives() {
+        let seconds_for = |steps: u64| {
+            let mut pace = Pace::new(Rules::CURRENT.work, 1_000_000);
+            pace.add(steps * STEP);
+            pace.price() as f64 / 1e9
+        };
+        assert_eq!(seconds_for(20_000), 0.0);
+        assert!(seconds_for(200_000) < 0.25 && seconds_for(800_000) < 7.0);
+        assert!(seconds_for(900_000) > 15.0 && seconds_for(1_000_000) > 60.0);
     }
 }

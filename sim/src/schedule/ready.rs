@@ -82,6 +82,13 @@ impl Ready {
         !self.is_crowded() && !self.listed.iter().any(|(_, need)| locks.meets(*need))
     }
 
+    /// Whether none of them has anything to do but to yield.
+    pub(super) fn are_all_yielding(&self) -> bool {
+        let yields = |thread| self.candidate(thread).op.access == Access::Yield;
+        self.listed.iter().all(|(thread, _)| yields(*thread))
+            && self.groups.iter().all(|group| yields(group.members[0]))
+    }
+
     #[inline]
     pub(super) fn is_crowded(&self) -> bool {
         !self.groups.is_empty()

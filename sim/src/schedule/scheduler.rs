@@ -1,29 +1,54 @@
 //! What a simulated thread calls to give way, to block and to end.
 
-use super::deadlines::{Alarm, AlarmKey};
-use super::state::{Blocked, Phase, State, Status};
-use super::{Course, MAIN, Mishap, Next, Plan, Points, Setting, Story, membership};
-use crate::search::Op;
-use crate::threads::{self, Engine, Gate, Guard, Lock, Stack, captures};
-use reloop::platform::{Object, Teardown};
-use reloop_model::{Access, Event, Kind, ObjectKind, ThreadId};
+use super::decider::Scene;
+use super::table::{Series, Status};
+use super::{
+    AlarmKey, Blocked, Limits, Mishap, Next, Phase, Plan, Record, Schedule, State, membership, pace,
+};
+use crate::search::attention::AtomicUse;
+use crate::search::points::Classes;
+use crate::search::random::mix;
+use crate::search::{Op, PointClass};
+use crate::threads::{self, Gate, Guard, Lock, Stack, captures};
+use reloop::platform::{Object, Odds, current_thread};
+use reloop_model::{Access, Kind, ThreadId};
 use std::ops::{Deref, DerefMut};
-use std::panic::{Location, resume_unwind};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::panic::Location;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::task::Waker;
 use std::thread::panicking;
 
-/// A thread that still asks for things this often after the run has stopped is given up on.
-const LATE_CALLS: u32 = 100_000;
-/// One step may record as many events as a run may take steps, and at least this many.
-pub(super) const LEAST_EVENT_BUDGET: u64 = 1_000_000;
+/// How many switch points a thread may pass once its run has stopped.
+const MOST_LATE_POINTS: u32 = 100_000;
+
+/// What a switch point touches.
+#[derive(Clone, Copy)]
+pub(crate) enum Subject<'a> {
+    Nothing,
+    Object(&'a Object),
+    Atomic(Atomic),
+}
+
+/// What a hook knows.
+#[derive(Clone, Copy)]
+pub(crate) struct Atomic {
+    /// Only if it is the same whenever the run is repeated.
+    pub(crate) address: Option<usize>,
+    /// The return address, from the start of the program.
+    pub(crate) caller: usize,
+    pub(crate) stack_pointer: usize,
+    pub(crate) operation: AtomicUse,
+}
 
 pub(crate) struct Scheduler {
     pub(crate) plan: Plan,
-    pub(crate) setting: Setting,
+    limits: Limits,
     state: Lock<State>,
     now: AtomicU64,
     ids: AtomicU64,
+    late_points: AtomicU32,
+    /// What a thread that gave way leaves for the driver.
+    left_for_driver: Lock<Next>,
     /// Where the driver waits while an OS thread has the turn.
     pub(crate) driver_gate: Gate,
 }
@@ -37,27 +62,29 @@ pub(crate) struct Locked<'a> {
 impl Deref for Locked<'_> {
     type Target = State;
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &State {
         &self.state
     }
 }
 
 impl DerefMut for Locked<'_> {
-    #[inline]
+    #[inline(always)]
     fn deref_mut(&mut self) -> &mut State {
         &mut self.state
     }
 }
 
 impl Scheduler {
-    pub(crate) fn new(plan: Plan, setting: Setting) -> Self {
+    pub(crate) fn new(plan: Plan, limits: Limits, pulse: &'static AtomicU64) -> Self {
         Self {
-            state: Lock::new(State::new(&plan, &setting)),
+            state: Lock::new(State::new(&plan, limits, pulse)),
             plan,
-            setting,
+            limits,
             now: AtomicU64::new(0),
             ids: AtomicU64::new(1),
+            late_points: AtomicU32::new(0),
+            left_for_driver: Lock::new(Next::Stop),
             driver_gate: Gate::default(),
         }
     }
@@ -74,7 +101,15 @@ impl Scheduler {
         Some(Locked { state: self.state.try_lock()?, _captures })
     }
 
-    #[inline]
+    /// The state and the running thread, unless the caller is the driver or an outside thread.
+    #[inline(always)]
+    fn caller(&self) -> Option<(Locked<'_>, ThreadId)> {
+        let state = membership::is_in(self).then(|| self.lock())?;
+        let me = state.current()?;
+        Some((state, me))
+    }
+
+    #[inline(always)]
     pub(crate) fn now(&self) -> u64 {
         self.now.load(Relaxed)
     }
@@ -91,279 +126,232 @@ impl Scheduler {
 
     /// Wakes `waker` when the clock reads `time`.
     pub(crate) fn wake_at(&self, time: u64, waker: Waker) -> AlarmKey {
-        self.lock().deadlines.set(time, Alarm::Wake(waker), true)
-    }
-
-    /// The state and the running thread, unless the caller is the driver or an outside thread.
-    #[inline(always)]
-    pub(super) fn caller(&self) -> Option<(Locked<'_>, ThreadId)> {
-        let mut state = self.lock();
-        if !membership::is_in(self) {
-            state.signs.disturbed = true;
-            return None;
-        }
-        let me = state.current?;
-        // Coroutines may share a panic count, so `panicking` alone could be about another thread.
-        state.thread(me).unwinding &= panicking();
-        Some((state, me))
+        self.lock().wake_at(time, waker)
     }
 
     /// Adds an event of the scenario's to the trace.
     #[inline(always)]
     pub(crate) fn record(&self, thread: ThreadId, kind: Kind) {
-        if let Some(mut state) = self.before_event() {
-            state.recording.push(self.now(), thread, kind);
-            self.after_event(state);
-        }
+        let mut state = self.lock();
+        state.record(self.now(), thread, kind);
+        self.check_event_budget(state);
     }
 
     /// The same, but faster, for an event that is no probe's.
     #[inline(always)]
     pub(crate) fn record_plain(&self, thread: ThreadId, kind: impl FnOnce() -> Kind) {
-        if let Some(mut state) = self.before_event() {
-            state.recording.build(self.now(), thread, kind);
-            self.after_event(state);
-        }
-    }
-
-    #[inline(always)]
-    fn before_event(&self) -> Option<Locked<'_>> {
         let mut state = self.lock();
-        if state.has_stopped() {
-            self.after_event(state);
-            return None;
+        if !state.has_stopped() {
+            state.note_effect(0);
+            state.recording.build(self.now(), thread, kind);
         }
-        state.note_effect(0);
-        Some(state)
+        self.check_event_budget(state);
     }
 
     #[inline(always)]
-    fn after_event(&self, state: Locked<'_>) {
-        if state.recording.trace.events.len() as u64 > LEAST_EVENT_BUDGET {
-            self.check_event_budget(state);
-        }
-    }
-
-    #[cold]
     fn check_event_budget(&self, mut state: Locked<'_>) {
-        let in_all = state.recording.trace.events.len();
-        // A step adds up to three events to a run that is explained, which must not end sooner.
-        let explaining = if self.plan.explain { 3 * state.steps() } else { 0 };
-        let (counted, limit) = match self.setting.config.most_events() {
-            most if in_all as u64 > most.saturating_add(explaining) => (in_all, most),
-            _ => {
-                let limit = self.plan.max_steps.max(LEAST_EVENT_BUDGET);
-                (in_all.saturating_sub(state.events_before_step), limit)
-            }
-        };
-        if counted as u64 > limit && state.current.is_some() && membership::is_in(self) {
-            let name = state.running_name();
-            state.fail(Mishap::EventBudget { name, limit });
-            state.signs.was_cut_off = true;
+        if state.recording.trace().events.len() as u64 > Limits::events_per_step(0)
+            && let Some(limit) = state.spent_event_budget(self.plan.detail.steps_from.is_some())
+            && let Some(thread) = state.current().filter(|_| membership::is_in(self))
+        {
+            state.cut_off(Mishap::EventBudget { thread, limit });
             drop(state);
             self.abandon_thread();
         }
     }
 
-    pub(crate) fn switch_point(
-        &self,
-        access: Access,
-        object: Option<&Object>,
-        site: &'static Location<'static>,
-    ) -> bool {
+    /// Whether the run keeps a stack for each event that has no site, by now.
+    pub(crate) fn keeps_stacks(&self, state: &State) -> bool {
+        self.plan.detail.is_reported && self.plan.detail.steps_from.unwrap_or(0) <= state.steps()
+    }
+
+    /// Keeps where the calling thread is, for a report.
+    #[inline(always)]
+    fn take_stack(&self, state: &mut State, me: ThreadId) {
+        if self.plan.detail.is_reported {
+            let is_near_end = self.keeps_stacks(state);
+            state.threads.take_stack(me, is_near_end);
+        }
+    }
+
+    /// A switch point that touches nothing in particular, such as one in a system call.
+    #[track_caller]
+    #[inline]
+    pub(crate) fn call_point(&self, class: PointClass, access: Access) {
+        let (object, site) = (Subject::Nothing, Location::caller());
+        self.point(Op { class, access, object, site, code: 0 });
+    }
+
+    /// The one entry for every switch point: another thread may run before the caller does `op`.
+    ///
+    /// For a lock, it returns when the caller may take it. False if a `Try` access must fail.
+    #[inline(always)]
+    pub(crate) fn point(&self, op: Op<Subject>) -> bool {
         let Some((mut state, me)) = self.caller() else { return true };
-        if object.is_some_and(|it| it.kind() == ObjectKind::Once) {
-            if self.plan.points < Points::Calls || self.plan.is_careful {
-                return true;
-            }
-            state.note_point_in_plain_code(me);
-            state.allow_free_call();
-        }
-        let object = object.map_or(0, |object| state.number(object, access));
-        // One value for all these uses would be kept in memory, which is slow to read back.
-        let op = || Op::at(access, object, site);
-        let points = state.thread(me).points;
-        let needs_decision = if access == Access::Unlock {
-            // Others have had their chance to find the lock taken, unless this is the first point.
-            let mut holders = state.locks.holders(object).iter();
-            !panicking() && holders.any(|holder| holder.thread == me && holder.taken_at == points)
-        } else {
-            !panicking() || !state.locks.allows(op())
+        let heeded = match Classes::STEPS.has(op.class) {
+            true => arrive_at_step(&mut state, me, op),
+            false => arrive_at_optional_point(&mut state, me, op),
         };
-        if needs_decision && !state.has_stopped() {
-            state = self.offer_turn(state, me, op());
-        } else if !needs_decision {
-            state.note_silent_step(me, op(), self.now());
-        }
-        if state.locks.joins_readers(op()) && state.meets_waiting_writer(me, op(), self.now()) {
-            state = self.offer_turn(state, me, op());
-        }
-        // A guard's drop is no place to unwind from, so that waits for the next call.
-        if state.has_stopped() && access != Access::Unlock {
-            state = self.unwind_unless_unwinding(state, me);
-            while !state.locks.allows(op()) {
-                state = self.follow(state, me, Next::Stop);
+        heeded.is_none_or(|op| self.stop_at(state, me, op))
+    }
+
+    fn stop_at<'a>(&'a self, mut state: Locked<'a>, me: ThreadId, op: Op) -> bool {
+        let steps = state.threads.steps(me);
+        let is_silent = match op.access {
+            // Others have had their chance to find the lock taken, unless this is the first step.
+            Access::Unlock => {
+                let mut holders = state.locks.holders(op.object).iter();
+                panicking() || !holders.any(|it| it.thread == me && it.taken_at == steps)
             }
-        }
-        let points = state.thread(me).points;
-        state.locks.perform(me, op(), points)
-    }
-
-    /// A switch point in code that does not know of Reloop, if this run has those of `since`.
-    /// It never unwinds.
-    #[track_caller]
-    pub(crate) fn foreign_point(&self, access: Access, since: Points) {
-        if access == Access::Yield {
-            self.give_way_in_foreign_code(access, since, false);
-        } else if !self.plan.is_careful {
-            self.give_way_in_foreign_code(access, since, true);
-        }
-    }
-
-    /// One at which the caller's host may crash, which even a careful run has.
-    #[track_caller]
-    pub(crate) fn crash_point(&self) {
-        self.give_way_in_foreign_code(Access::Write, Points::Calls, false);
-    }
-
-    #[track_caller]
-    fn give_way_in_foreign_code(&self, access: Access, since: Points, is_optional: bool) {
-        if !self.setting.has_points(&self.plan, since) || panicking() {
-            return;
-        }
-        let Some((mut state, me)) = self.caller() else { return };
+            _ => panicking() && !op.is_atomic() && state.locks.allows(op),
+        };
         if state.has_stopped() {
-            // A thread that spins here must not hold up the end of the run.
-            return drop(self.follow(state, me, Next::Stop));
+            // A thread that has failed may still print, or save what its failure was.
+            let may_go_on = is_silent || op.is_external() || op.access == Access::Unlock;
+            if !may_go_on || self.late_points.fetch_add(1, Relaxed) > MOST_LATE_POINTS {
+                self.leave_for_good(state, me);
+            }
+        } else if is_silent {
+            let State { decider, locks, recording, threads, .. } = &mut *state;
+            let scene = Scene { locks, recording, stack: threads.stack(me), now: self.now() };
+            decider.note_silent_step(me, op, scene);
+        } else {
+            state = self.offer_turn(state, me, op);
         }
-        if access == Access::Yield {
-            state.thread(me).keep_streaks();
+        if state.locks.joins_readers(op) && self.meets_waiting_writer(&mut state, me, op) {
+            state = self.offer_turn(state, me, op);
         }
-        if is_optional {
-            state.note_point_in_plain_code(me);
-        }
-        if self.plan.wants_story {
-            state.thread(me).foreign_stack = Stack::here();
-        }
-        let op = Op { is_foreign: true, ..Op::at(access, 0, Location::caller()) };
-        drop(self.offer_turn(state, me, op));
+        let steps = state.threads.steps(me);
+        state.locks.perform(me, op, steps)
     }
 
     #[inline(always)]
-    pub(super) fn offer_turn<'a>(
-        &'a self,
-        mut state: Locked<'a>,
-        me: ThreadId,
-        op: Op,
-    ) -> Locked<'a> {
-        self.check_unwind(&mut state);
-        let next = state.give_way(me, Some(op), self.now());
-        self.follow(state, me, next)
+    fn offer_turn<'a>(&'a self, mut state: Locked<'a>, me: ThreadId, op: Op) -> Locked<'a> {
+        let is_alone_at_atomic = op.is_atomic() && !state.decider.has_ready_thread();
+        if op.is_external() && (!is_alone_at_atomic || op.access == Access::Yield) {
+            self.take_stack(&mut state, me);
+        }
+        let since = self.now();
+        let next = state.give_way(me, Some(op), since);
+        let mut state = self.follow(state, me, next);
+        self.note_overrun(&mut state, me, since, Stack::here);
+        state
     }
 
-    /// Blocks until a wake or `until`, and may return early. False if the run has stopped.
+    /// A writer that is about to take the lock may have got there already. As in std on Linux, a
+    /// new reader then waits behind it. Returns whether that is so.
+    #[cold]
+    fn meets_waiting_writer(&self, state: &mut State, me: ThreadId, op: Op) -> bool {
+        const CHOICE: &str = "a writer waits first";
+        let is_writer = |id: ThreadId| {
+            let next = state.decider.next_op(id);
+            matches!(state.threads.status(id), Status::Ready)
+                && (next.access, next.object) == (Access::Lock, op.object)
+                && !state.threads.is_frozen(id)
+        };
+        if !state.threads.ids().any(is_writer) || state.choose(CHOICE, Odds::Explored(2)) == 0 {
+            return false;
+        }
+        let chose = Kind::Chose { label: CHOICE.into(), value: 1, site: op.site.into() };
+        state.record(self.now(), me, chose);
+        state.locks.reserve_for_writer(op.object);
+        true
+    }
+
+    /// The calling thread has opened a probe.
     ///
-    /// Only a park unwinds then: the other waits are inside libc's frames, which cannot be unwound.
+    /// Short work takes no time, so a probe with no switch point inside would never be open on two
+    /// threads at once. In some runs its thread therefore waits until no other can run. That gives
+    /// the highest peak that the code allows, which switches at random would seldom reach.
+    pub(crate) fn overlap_probes(&self, site: &'static Location<'static>) {
+        const CHOICE: &str = "threads linger in their probes";
+        // Without the captures it could hold a lock that the next thread really needs.
+        if !cfg!(captures) || panicking() {
+            return;
+        }
+        let actor = current_thread();
+        let Some((mut state, me)) = self.caller() else { return };
+        let is_alone = !state.decider.has_ready_thread() && !state.has_deadline();
+        if is_alone || state.phase() != Phase::Running {
+            return;
+        }
+        if let Some(odds) = state.decider.odds_of_probe_waits() {
+            let value = state.choose(CHOICE, odds);
+            if value != 0 {
+                let chose = Kind::Chose { label: CHOICE.into(), value, site: site.into() };
+                state.record(self.now(), actor, chose);
+            }
+            state.decider.allow_probe_waits(value != 0);
+        }
+        if state.decider.take_probe_wait() {
+            self.wait(state, me, Blocked::Probe, Some(self.now()));
+        }
+    }
+
+    /// Blocks until a wake or `until`, and may return early. False if the caller is no simulated
+    /// thread, and so cannot wait. If the run stops meanwhile, this never returns.
     pub(crate) fn block(&self, why: Blocked, until: Option<u64>) -> bool {
         let Some((mut state, me)) = self.caller() else { return false };
+        if state.has_stopped() {
+            self.leave_for_good(state, me);
+        }
         let is_park = matches!(why, Blocked::Parked(_));
-        if !state.has_stopped() {
-            let is_late = until.is_some_and(|until| until <= self.now());
-            if (is_park && std::mem::take(&mut state.thread(me).token)) || is_late {
-                return true;
+        let has_token = is_park && state.threads.set_token(me, false);
+        if !has_token && until.is_none_or(|until| until > self.now()) {
+            if !why.is_idle() && !state.threads.is_idle_loop(me) {
+                self.take_stack(&mut state, me);
             }
-            if self.plan.wants_story && !is_park && state.thread(me).idle_loop.is_none() {
-                state.thread(me).foreign_stack = Stack::here();
-            }
-            self.check_unwind(&mut state);
-            state.block(me, why, until);
-            let mut next = state.give_way(me, None, self.now());
-            if matches!(next, Next::Idle) {
-                next = self.pass_time(&mut state).unwrap_or(next);
-            }
-            state = self.follow(state, me, next);
-            if !state.has_stopped() {
-                return true;
-            }
-        } else if !is_park || state.thread(me).unwinding {
-            state = self.follow(state, me, Next::Stop);
+            self.wait(state, me, why, until);
         }
-        if is_park {
-            state = self.unwind_unless_unwinding(state, me);
+        true
+    }
+
+    fn wait<'a>(&'a self, mut state: Locked<'a>, me: ThreadId, why: Blocked, until: Option<u64>) {
+        let since = self.now();
+        state.block(me, why, until);
+        let mut next = state.give_way(me, None, since);
+        if matches!(next, Next::Idle) {
+            next = self.pass_idle_time(&mut state).unwrap_or(next);
         }
-        drop(state);
-        self.move_clock_to(until.filter(|&until| until != u64::MAX).unwrap_or(0));
-        false
+        self.note_overrun(&mut self.follow(state, me, next), me, since, Stack::here);
     }
 
     /// What the driver would do with nobody able to run, in the plain case that needs no trip there.
-    fn pass_time(&self, state: &mut State) -> Option<Next> {
-        let (now, is_watched) = state.next_deadline(self.now());
-        let now = now.filter(|now| {
-            state.phase < Phase::Draining
-                && !self.plan.explain
-                && !self.setting.has_one_runtime(&self.plan)
-                && !state.may_be_woken_from_outside()
-                && !state.has_outside_peer
-                && state.deadlines.wakes_only_threads(*now)
-        })?;
-        state.current = None;
-        self.move_clock_to(now);
-        while let Some(Alarm::Thread(id)) = state.deadlines.pop_due(now, is_watched) {
-            state.unblock(id);
-        }
-        Some(state.decide(now))
+    fn pass_idle_time(&self, state: &mut State) -> Option<Next> {
+        let (time, is_watched) = state.next_deadline(self.now());
+        // Without the captures, the driver must keep another clock in step with this one.
+        let is_plain =
+            cfg!(captures) && state.phase() < Phase::Draining && !state.has_outside_peer();
+        let time = time.filter(|time| is_plain && state.wakes_only_threads(*time))?;
+        self.arrive_at(state, time, true);
+        state.ring_alarms(time, is_watched);
+        Some(state.decide(time))
     }
 
-    /// If coroutines share a panic count, one that waited while it unwound would make all the
-    /// others seem to be panicking.
-    #[inline(always)]
-    fn check_unwind(&self, state: &mut State) {
-        #[cold]
-        fn refuse(state: &mut State) {
-            state.fail(Mishap::Uncontrolled {
-                what: "waited in a destructor while its thread unwound".into(),
-                advice: "Coroutines share a count of panics here. Use `Mode::Threads`.".into(),
-                stack: Stack::here(),
-            });
+    fn arrive_at(&self, state: &mut State, time: u64, was_idle: bool) {
+        state.threads.give_turn(None);
+        if was_idle && time > self.now() {
+            state.pace.rest();
         }
-        if self.setting.engine == Engine::SharedLocals && panicking() {
-            refuse(state);
-        }
+        self.move_clock_to(time);
     }
 
-    #[cold]
-    fn unwind_unless_unwinding<'a>(&'a self, mut state: Locked<'a>, me: ThreadId) -> Locked<'a> {
-        let is_unwinding = match self.setting.engine {
-            Engine::SharedLocals => state.thread(me).unwinding,
-            Engine::Kernel | Engine::Threads => panicking(),
-        };
-        state.thread(me).late_calls += 1;
-        // The driver of a sealed run never comes back to a thread once the run has stopped.
-        while state.thread(me).late_calls > LATE_CALLS || (self.setting.is_sealed && !is_unwinding)
-        {
-            state = self.follow(state, me, Next::Stop);
-        }
-        if is_unwinding {
-            return state;
-        }
-        state.thread(me).unwinding = true;
-        drop(state);
-        resume_unwind(Box::new(Teardown))
-    }
-
-    /// Unwinds the calling thread if the run has stopped. Otherwise nothing happens.
-    pub(crate) fn unwind_if_stopped(&self) {
-        if let Some((state, me)) = self.caller()
-            && state.has_stopped()
-        {
-            drop(self.unwind_unless_unwinding(state, me));
+    /// For the driver: moves the clock, rings the alarms that are due, and decides who runs.
+    pub(crate) fn pass_time(&self, time: u64, was_idle: bool, with_watchers: bool) -> Next {
+        self.arrive_at(&mut self.lock(), time, was_idle);
+        loop {
+            let mut state = self.lock();
+            let Some(waker) = state.ring_alarms(time, with_watchers) else {
+                return state.decide(self.now());
+            };
+            drop(state);
+            waker.wake();
         }
     }
 
     /// Does what was decided, and returns when the caller has the turn again.
     #[inline(always)]
-    pub(super) fn follow<'a>(&'a self, state: Locked<'a>, me: ThreadId, next: Next) -> Locked<'a> {
+    fn follow<'a>(&'a self, state: Locked<'a>, me: ThreadId, next: Next) -> Locked<'a> {
         match next {
             Next::Run(thread) if thread == me => state,
             _ => self.leave_turn(state, me, next),
@@ -371,122 +359,178 @@ impl Scheduler {
     }
 
     fn leave_turn<'a>(&'a self, mut state: Locked<'a>, me: ThreadId, next: Next) -> Locked<'a> {
-        let since = self.now();
-        match state.thread(me).gate.clone() {
+        match state.threads.runner(me).gate.clone() {
             Some(gate) => {
                 self.pass_turn(state, next);
                 gate.wait();
             }
             None => {
-                state.next = next;
                 drop(state);
+                *self.left_for_driver.lock() = next;
                 threads::suspend(if let Next::Run(id) = next { Some(id.0 as usize) } else { None });
             }
         }
-        let mut state = self.lock();
-        if state.phase == Phase::Released {
-            drop(state);
-            membership::leave();
-            return self.lock();
-        }
-        debug_assert_eq!(state.current, Some(me), "invariant 1: only the chosen thread runs");
-        if self.plan.wants_story {
-            self.note_overrun(&mut state, me, since);
-        }
+        let state = self.lock();
+        debug_assert_eq!(state.current(), Some(me), "invariant 1: only the chosen thread runs");
         state
+    }
+
+    fn leave_for_good<'a>(&'a self, state: Locked<'a>, me: ThreadId) -> ! {
+        drop(self.leave_turn(state, me, Next::Stop));
+        unreachable!("no thread gets a turn once its run has stopped")
     }
 
     /// Among OS threads: gives the turn straight to the next one, or else to the driver.
     pub(crate) fn pass_turn(&self, mut state: Locked<'_>, next: Next) {
-        let gate = match next {
-            Next::Run(id) => state.thread(id).gate.clone(),
-            _ => {
-                state.current = None;
-                None
-            }
-        };
-        state.next = next;
+        let gate =
+            if let Next::Run(id) = next { state.threads.runner(id).gate.clone() } else { None };
         drop(state);
+        *self.left_for_driver.lock() = next;
         gate.as_deref().unwrap_or(&self.driver_gate).open();
     }
 
-    /// Records the stack of the call in which a handler used up its loop's budget, if `me` is still
-    /// inside such a call, which it began at `since`.
-    #[cold]
-    fn note_overrun(&self, state: &mut State, me: ThreadId, since: u64) {
-        let (at, recording) = (self.now(), &mut state.recording);
-        let budget = self.setting.config.hazard_limits().loop_budget;
-        let Some(budget) = budget.filter(|_| at > since) else { return };
-        if reloop_model::has_just_overrun(&recording.trace, me, at, budget) {
-            // Not through `record`, since a wait that never ends is left only at teardown.
-            let kind = Kind::Overran { callers: vec![recording.keep_stack(Stack::here())] };
-            recording.trace.events.push(Event { at, thread: me, kind });
+    /// For the driver, when it has the turn again: what was decided.
+    pub(crate) fn take_over(&self) -> Next {
+        let next = *self.left_for_driver.lock();
+        self.take_over_for(next)
+    }
+
+    pub(crate) fn take_over_for(&self, next: Next) -> Next {
+        if !matches!(next, Next::Run(_)) {
+            self.lock().threads.give_turn(None);
         }
+        next
+    }
+
+    /// Records the stack of the call in which a handler used up its loop's budget, if `thread` is
+    /// still inside such a call, which it began at `since`.
+    #[inline(always)]
+    fn note_overrun(
+        &self,
+        state: &mut State,
+        thread: ThreadId,
+        since: u64,
+        stack: impl FnOnce() -> Stack,
+    ) {
+        let (at, recording) = (self.now(), &mut state.recording);
+        if self.plan.detail.is_reported
+            && at > since
+            && let Some(budget) = self.limits.loop_budget
+            && reloop_model::has_just_overrun(recording.trace(), thread, at, budget)
+        {
+            let callers = vec![recording.keep_stack(stack())];
+            recording.push(at, thread, Kind::Overran { callers });
+        }
+    }
+
+    /// For the driver, once the run has stopped.
+    pub(crate) fn finish(&self) -> (Schedule, Record) {
+        let mut state = self.lock();
+        for thread in state.threads.ids().filter(|_| self.plan.detail.is_reported) {
+            let stack = state.threads.stack(thread).clone();
+            self.note_overrun(&mut state, thread, 0, || stack);
+        }
+        state.finish(self.now())
     }
 
     /// The calling thread's body has returned or unwound. Returns who goes on.
     pub(crate) fn end_thread(&self, me: ThreadId) -> (Locked<'_>, Next) {
         let mut state = self.lock();
-        state.thread(me).status = Status::Done;
-        if let Some(joiner) = state.thread(me).guest.as_ref().and_then(|guest| guest.joiner) {
-            state.unblock(joiner);
-        }
-        if me == MAIN && state.phase < Phase::Draining {
-            state.phase = Phase::Draining;
-            state.decider.start_draining();
-        }
-        let next = state.give_way(me, None, self.now());
+        let next = state.end_thread(me, self.now());
         (state, next)
     }
 
     /// Ends the running thread where it stands, with no unwinding.
     pub(crate) fn abandon_thread(&self) -> ! {
         captures::set(false);
-        let Some(me) = self.lock().current else { std::process::abort() };
-        let (mut state, next) = self.end_thread(me);
-        state.signs.leaked += usize::from(!self.setting.is_sealed);
-        if self.setting.engine == Engine::SharedLocals && panicking() {
-            // No other coroutine can unwind on an OS thread that is in the midst of a panic.
-            state.signs.was_cut_off = true;
-        }
-        loop {
-            state = self.follow(state, me, next);
-        }
+        let Some(me) = self.lock().current() else { std::process::abort() };
+        let (state, next) = self.end_thread(me);
+        drop(self.leave_turn(state, me, next));
+        unreachable!("a thread that has ended gets no turn")
     }
+}
 
-    pub(crate) fn body_ended(&self, ending: Result<String, Mishap>) {
-        let mut state = self.lock();
-        match ending {
-            Ok(outcome) if state.phase == Phase::Running => {
-                (state.ending, state.phase) = (Some(Ok(outcome)), Phase::Closing);
-                state.body_ended_at = Some(self.now());
-            }
-            Ok(_) => {}
-            Err(mishap) => state.fail(mishap),
+/// Returns the step to decide at, unless this run does not have it.
+#[inline(always)]
+fn arrive_at_step(state: &mut State, me: ThreadId, op: Op<Subject>) -> Option<Op> {
+    let is_reloops = op.class == PointClass::Reloop;
+    if op.access == Access::Yield && state.decider.are_others_yielding() {
+        state.pace.add(if is_reloops { pace::SURE_WAIT } else { pace::LIKELY_WAIT });
+    }
+    // A host that ends itself must get to the end of that call, where there is a point of Reloop's.
+    let is_left_out = !state.decider.has_class(op.class) && !state.pace.is_due();
+    if !is_reloops && (is_left_out || state.threads.is_frozen(me)) {
+        return None;
+    }
+    let object = match op.object {
+        Subject::Object(object) => {
+            let number = state.locks.number(object.identity());
+            state.decider.note_object(number, object, op.access);
+            number
+        }
+        _ => 0,
+    };
+    Some(Op { class: op.class, access: op.access, object, site: op.site, code: 0 })
+}
+
+/// Counts the point, and returns what to decide at if the strategy heeds it or time is due. Nearly
+/// all calls of the hooks end here, so it does as little as it can.
+#[inline(always)]
+fn arrive_at_optional_point(state: &mut State, me: ThreadId, op: Op<Subject>) -> Option<Op> {
+    let State { decider, threads, pace, locks, transitions, budget, .. } = state;
+    let (class, has_class) = (op.class, decider.has_class(op.class));
+    if has_class {
+        decider.count_point(me, class);
+    }
+    // A debug build has one copy of each operation, so the depth must tell its callers apart.
+    let code_of = |threads: &super::table::Table, atomic: Atomic| {
+        (mix(atomic.caller as u64, threads.depth(me, atomic.stack_pointer) as u64) as u16).max(1)
+    };
+    let (mut access, mut must_decide) = (op.access, false);
+    let attempt = match op.object {
+        Subject::Atomic(it) => {
+            it.operation.is_done.then_some((pace::ATOMIC, it.operation.has_changed))
+        }
+        _ => (class == PointClass::Poll).then_some((pace::STEP, false)),
+    };
+    if let Some((effort, has_changed)) = attempt {
+        let series = threads.count_attempt(me, has_changed);
+        let is_waiting = series == Series::Waiting && decider.are_others_yielding();
+        pace.add(effort + if is_waiting { pace::LIKELY_WAIT } else { 0 });
+        if series != Series::Short && (pace.is_due() || (has_class && decider.has_ready_thread())) {
+            (access, must_decide) = (Access::Yield, true);
         }
     }
-
-    /// From the panic hook. With no `mishap` the panic is an expected one.
-    ///
-    /// False if the state is not to be had, as when the scheduler itself panics while it holds it.
-    pub(crate) fn on_panic(&self, mishap: Option<Mishap>) -> bool {
-        for _ in 0..1_000 {
-            let Some(mut state) = self.try_lock() else {
-                std::thread::sleep(std::time::Duration::from_millis(1));
-                continue;
-            };
-            if let Some(thread) = state.running_thread() {
-                thread.unwinding = true;
-            }
-            if let Some(mishap) = mishap {
-                state.fail(mishap);
-            }
-            return true;
+    let is_heeded = match op.object {
+        Subject::Atomic(atomic) => {
+            !must_decide
+                && decider.attention().heeds_atomic(atomic.operation, || code_of(threads, atomic))
         }
-        false
+        _ if class == PointClass::Clock => {
+            pace.add(pace::CLOCK_READ);
+            budget.beat();
+            let is_second_look = threads.count_clock_read(me) && decider.attention().heeds(class);
+            must_decide = pace.is_due();
+            // Only a reading that may stall goes on as after a wait.
+            access = if is_second_look || decider.has_move(me) { Access::Resume } else { access };
+            is_second_look
+        }
+        _ => decider.attention().heeds(class),
+    };
+    let is_wanted = has_class && (is_heeded || decider.has_move(me));
+    let is_allowed = || !threads.is_frozen(me) && !transitions.is_settling(threads.process(me));
+    if !(must_decide || (is_wanted && is_allowed())) {
+        if class == PointClass::Atomic {
+            decider.skip(me);
+        }
+        return None;
     }
-
-    pub(crate) fn conclude(&self) -> (Course, Story) {
-        self.lock().conclude(self.now())
-    }
+    let (object, code) = match op.object {
+        Subject::Atomic(atomic) => {
+            let address = atomic.address.filter(|_| !must_decide);
+            (address.map_or(0, |it| locks.number(it as u64 | 1 << 63)), code_of(threads, atomic))
+        }
+        _ => (0, 0),
+    };
+    Some(Op { class, access, object, site: op.site, code })
 }

@@ -1,163 +1,27 @@
-//! All that a run knows about its threads, and the changes that need no switch.
+//! The parts of the scheduler together, and each change to them that needs no switch of threads.
 
-use super::atomics::{Atomics, Counts};
-use super::deadlines::{Alarm, AlarmKey, Deadlines};
-use super::decide::{Decider, Next};
-use super::freeze::{Process, Processes};
-use super::futexes::FutexWaiter;
-use super::handover::Handovers;
+use super::clock::{Alarm, AlarmKey, Clock};
+use super::conditions::{Condition, Conditions};
+use super::decider::{Decider, Scene};
+use super::futexes::Futexes;
 use super::locks::Locks;
-use super::pulse::Pulse;
-use super::unused_runtimes::UnusedRuntimes;
-use super::{Ending, Hold, MAIN, Mishap, Plan, Recording, Remark, Setting, Signs};
-use crate::search::Op;
-use crate::search::class::Trail;
-use crate::search::random::ScenarioRandom;
-use crate::threads::{Gate, Stack, ThreadMemory};
-use reloop::platform::{ThreadBody, Wait};
+use super::pace::{self, Pace};
+use super::processes::Transitions;
+use super::table::{Blocked, IdleLoop, ProcessId, Status, Table};
+use super::{Hold, Limits, MAIN, Mishap, Plan, Record, Recording, Returned, Schedule, Topic};
+use crate::search::points::Classes;
+use crate::search::{CLOCK, Op, PointClass};
+use crate::threads::ThreadMemory;
+use reloop::platform::{Odds, ThreadBody, Wait};
 use reloop_model::{Access, Kind, Site, ThreadId, ThreadInfo};
-use rustc_hash::FxHashMap;
-use std::ops::Range;
 use std::panic::Location;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::Waker;
+use std::time::Duration;
 
-/// Why a thread is not ready.
-#[derive(Clone, Copy)]
-pub(crate) enum Blocked {
-    /// In one of Reloop's own waits, which alone can be unwound.
-    Parked(Wait),
-    /// A loop with nothing to do, inside its tokio runtime.
-    IdleLoop,
-    Sleep,
-    /// It has yielded or read the clock so often that it is made to pause.
-    Spin,
-    Join(ThreadId),
-    Futex,
-    Descriptor,
-    /// For a simulated disk.
-    Disk,
-}
-
-impl Blocked {
-    fn is_idle(self) -> bool {
-        matches!(self, Self::Parked(Wait::Idle | Wait::Watching) | Self::IdleLoop)
-    }
-
-    fn holds_up(self, thread: ThreadId) -> bool {
-        thread != MAIN && !self.is_idle()
-    }
-}
-
-#[derive(Clone, Copy, Default)]
-pub(crate) enum Status {
-    /// Only registered. A virtual thread stays so, since its carrier takes the turns.
-    #[default]
-    Unborn,
-    Ready,
-    Running,
-    Blocked(Blocked),
-    Done,
-}
-
-/// A thread that the scenario started through libc, as `std::thread::spawn` does.
-#[derive(Default)]
-pub(crate) struct Guest {
-    pub(crate) joiner: Option<ThreadId>,
-    pub(crate) exit_value: usize,
-    /// Whether it has been joined or detached, so that its handle may be used again.
-    pub(crate) is_let_go: bool,
-}
-
-/// An event loop between two turns, while tokio's own wait has its thread.
-#[derive(Clone)]
-pub(crate) struct IdleLoop {
-    /// Gives it its next turn.
-    pub(crate) waker: Waker,
-    pub(crate) until: Option<u64>,
-}
-
-/// How often a thread has done something that a spin loop does, with no other step in between.
-#[derive(Default)]
-pub(crate) struct Streak {
-    points: u32,
-    count: u64,
-}
-
-#[derive(Default)]
-pub(crate) struct SimThread {
-    pub(crate) status: Status,
-    /// Until its first turn.
-    pub(crate) body: Option<ThreadBody>,
-    /// For a coroutine: before its first turn, and after its end while its handle is in use.
-    pub(crate) memory: Option<ThreadMemory>,
-    pub(crate) stack: Range<usize>,
-    /// For an OS thread.
-    pub(crate) gate: Option<Arc<Gate>>,
-    pub(crate) guest: Option<Guest>,
-    pub(crate) waker: Option<Waker>,
-    /// Stays set if the run stops meanwhile.
-    pub(crate) waits_on_descriptor: bool,
-    pub(crate) idle_loop: Option<IdleLoop>,
-    /// A wake that came while it was not parked.
-    pub(super) token: bool,
-    alarm: Option<AlarmKey>,
-    /// Its switch points and waits so far.
-    pub(super) points: u32,
-    /// The latest of those that a [careful](super::careful) run would not have had.
-    pub(super) point_in_plain_code: Option<u32>,
-    /// Its switch points since it last waited or handed out work.
-    pub(super) spin: u32,
-    pub(super) trail: Trail,
-    pub(super) atomics: Counts,
-    yields: Streak,
-    clock_reads: Streak,
-    /// Where it last gave way in foreign code, if a report is being made.
-    pub(super) foreign_stack: Stack,
-    pub(super) unwinding: bool,
-    /// How often it has asked for something since the run stopped.
-    pub(super) late_calls: u32,
-    pub(super) process: Process,
-    /// It gave way at a switch point that is no place for its host to end.
-    pub(super) is_passing: bool,
-    /// Its host is paused or has crashed. It may be ready, but is no candidate.
-    pub(super) is_frozen: bool,
-}
-
-impl Streak {
-    fn extend(&mut self, points: u32) -> u64 {
-        let count = if self.points == points { self.count + 1 } else { 1 };
-        *self = Self { points, count };
-        count
-    }
-}
-
-impl SimThread {
-    pub(crate) fn is_done(&self) -> bool {
-        matches!(self.status, Status::Done)
-    }
-
-    /// As a stored schedule counts them, which includes the quiet ones.
-    pub(super) fn all_points(&self) -> u32 {
-        self.points.wrapping_add(self.atomics.quiet)
-    }
-
-    /// Its yields in a row, this one included.
-    pub(crate) fn count_yield(&mut self) -> u64 {
-        self.yields.extend(self.points)
-    }
-
-    /// Its readings of the clock in a row, this one included.
-    pub(crate) fn count_clock_read(&mut self) -> u64 {
-        self.clock_reads.extend(self.points)
-    }
-
-    /// Its next step is a part of its spin, and ends no streak.
-    pub(super) fn keep_streaks(&mut self) {
-        self.yields.points += 1;
-        self.clock_reads.points += 1;
-    }
-}
+/// How long threads may go on after the main one has ended.
+const DRAINING_STEPS: u64 = 10_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Phase {
@@ -168,179 +32,118 @@ pub(crate) enum Phase {
     Draining,
     /// Nothing more is scheduled or recorded.
     Stopped,
-    /// Threads that the scenario started through libc are let go into the real world.
-    Released,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Next {
+    Run(ThreadId),
+    /// Let time pass up to here, although threads are ready.
+    PassTime(u64),
+    /// Nobody can run.
+    Idle,
+    Stop,
+}
+
+/// The steps that a run has taken, and may take.
+pub(super) struct Budget {
+    steps: u64,
+    limit: u64,
+    /// What a report gives as the limit.
+    max_steps: u64,
+    /// The count of events at the latest step.
+    events_before_step: usize,
+    /// Where a watcher in another process sees that steps are being taken.
+    pulse: &'static AtomicU64,
+}
+
+impl Budget {
+    /// Shows that the run is not stuck.
+    #[inline(always)]
+    pub(super) fn beat(&self) {
+        self.pulse.store(self.pulse.load(Relaxed) + 1, Relaxed);
+    }
 }
 
 pub(crate) struct State {
-    pub(crate) phase: Phase,
-    /// `None` while the driver runs.
-    pub(crate) current: Option<ThreadId>,
-    /// What a thread that gave way leaves for the driver.
-    pub(crate) next: Next,
-    pub(crate) stall_end: u64,
-    pub(super) threads: Vec<SimThread>,
-    /// By libc's handle.
-    pub(crate) guests: FxHashMap<usize, ThreadId>,
-    pub(crate) guests_started: usize,
-    pub(super) processes: Processes,
-    pub(super) decider: Decider,
-    pub(crate) pulse: Pulse,
-    pub(super) atomics: Atomics,
-    pub(super) handovers: Handovers,
-    pub(super) locks: Locks,
-    pub(crate) deadlines: Deadlines,
-    /// Threads that are blocked in the middle of their work, which a watcher could notice.
-    held_up: usize,
-    pub(super) futex_waiters: Vec<FutexWaiter>,
-    pub(super) unused_runtimes: UnusedRuntimes,
-    /// Whether the run talks to another process, so that time may pass only once the driver has
-    /// looked for its answer.
-    pub(crate) has_outside_peer: bool,
-    /// Set while tokio's clock moves, so that a wake can stop it.
-    pub(crate) interrupt: Option<Waker>,
+    pub(crate) threads: Table,
     pub(crate) recording: Recording,
-    /// The count of events at the latest step.
-    pub(super) events_before_step: usize,
-    pub(crate) ending: Option<Ending>,
-    pub(super) body_ended_at: Option<u64>,
-    pub(crate) signs: Signs,
-    pub(super) remarks: Vec<Remark>,
-    /// Made on first use.
-    pub(crate) user_random: Option<Box<ScenarioRandom>>,
-    /// How often each thread has asked the system for so many random bytes.
-    pub(crate) system_requests: FxHashMap<(Option<ThreadId>, usize), u64>,
-    pub(super) is_sealed: bool,
-}
-
-/// Room in a sealed heap costs nothing until it is used, and growing would mean copying.
-pub(crate) fn room_for_threads(setting: &Setting) -> usize {
-    if setting.is_sealed { 128 } else { 8 }
+    pub(super) decider: Decider,
+    pub(super) pace: Pace,
+    pub(super) locks: Locks,
+    pub(super) transitions: Transitions,
+    clock: Clock,
+    futexes: Futexes,
+    conditions: Conditions,
+    pub(super) budget: Budget,
+    phase: Phase,
+    /// The facts that every run reports, as far as they are known.
+    facts: Schedule,
+    body_ended_at: Option<u64>,
+    /// Is woken when a thread becomes ready.
+    interrupt: Option<Waker>,
 }
 
 impl State {
-    pub(super) fn new(plan: &Plan, setting: &Setting) -> Self {
-        let mut threads = Vec::with_capacity(room_for_threads(setting));
-        threads.push(SimThread::default());
-        let mut recording = Recording::default();
-        recording.trace.events.reserve(if setting.is_sealed { 1 << 16 } else { 64 });
+    pub(super) fn new(plan: &Plan, limits: Limits, pulse: &'static AtomicU64) -> Self {
+        let max_steps = limits.max_steps;
+        let limit = max_steps.min(plan.gives_up_after.unwrap_or(u64::MAX));
         Self {
-            phase: Phase::Running,
-            current: None,
-            next: Next::Stop,
-            stall_end: 0,
-            threads,
-            guests: FxHashMap::default(),
-            guests_started: 0,
-            processes: Processes::default(),
-            decider: Decider::new(plan, setting),
-            pulse: Pulse::new(setting.pulse),
-            atomics: Atomics::new(plan),
-            handovers: Handovers::of(plan, setting),
+            threads: Table::new(),
+            recording: Recording::with_room(1 << 16),
+            decider: Decider::new(plan),
+            pace: Pace::new(plan.guide.rules.work, max_steps),
             locks: Locks::new(),
-            deadlines: Deadlines::default(),
-            held_up: 0,
-            futex_waiters: Vec::new(),
-            unused_runtimes: UnusedRuntimes::default(),
-            has_outside_peer: false,
-            interrupt: None,
-            recording,
-            events_before_step: 0,
-            ending: None,
+            transitions: Transitions::default(),
+            clock: Clock::new(limits.max_stall),
+            futexes: Futexes::default(),
+            conditions: Conditions::default(),
+            budget: Budget { steps: 0, limit, max_steps, events_before_step: 0, pulse },
+            phase: Phase::Running,
+            facts: Schedule::default(),
             body_ended_at: None,
-            signs: Signs {
-                has_no_native_form: setting.config.date.is_some(),
-                pacing: plan.pacing,
-                ..Signs::default()
-            },
-            remarks: Vec::new(),
-            user_random: None,
-            system_requests: FxHashMap::default(),
-            is_sealed: setting.is_sealed,
+            interrupt: None,
         }
     }
 
-    #[inline]
-    pub(crate) fn thread(&mut self, id: ThreadId) -> &mut SimThread {
-        &mut self.threads[id.0 as usize]
+    /// `None` while the driver runs.
+    #[inline(always)]
+    pub(crate) fn current(&self) -> Option<ThreadId> {
+        self.threads.current()
     }
 
-    /// `None` for the driver.
-    #[inline]
-    pub(crate) fn running_thread(&mut self) -> Option<&mut SimThread> {
-        self.current.map(|id| self.thread(id))
+    /// The running thread's.
+    pub(crate) fn own_process(&self) -> ProcessId {
+        self.current().map_or_else(ProcessId::default, |id| self.threads.process(id))
     }
 
-    pub(crate) fn running_name(&self) -> String {
-        let thread = self.current.map(|id| self.recording.trace.thread(id));
-        thread.map_or("the scheduler".into(), |thread| thread.name.clone())
+    /// Set if the running thread is an event loop that has nothing to do.
+    pub(crate) fn idle_loop(&mut self) -> Option<IdleLoop> {
+        self.threads.runner(self.threads.current()?).idle_loop.clone()
     }
 
-    /// Whether a thread other than the running one could run.
-    pub(crate) fn has_ready_thread(&self) -> bool {
-        !self.decider.ready.is_empty()
+    #[inline(always)]
+    pub(crate) fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_stopped(&self) -> bool {
+        self.phase == Phase::Stopped
+    }
+
+    pub(super) fn steps(&self) -> u64 {
+        self.budget.steps
     }
 
     /// How often a thread has become ready.
     pub(crate) fn readied(&self) -> u64 {
-        self.decider.readied
+        self.decider.readied()
     }
 
-    pub(crate) fn steps(&self) -> u64 {
-        self.decider.steps
-    }
-
-    #[inline]
-    pub(crate) fn has_stopped(&self) -> bool {
-        self.phase >= Phase::Stopped
-    }
-
-    pub(crate) fn stop(&mut self) {
-        self.phase = self.phase.max(Phase::Stopped);
-    }
-
-    /// Stops the run. Only its first failure counts.
-    pub(crate) fn fail(&mut self, mishap: Mishap) {
-        if !self.has_stopped() {
-            (self.ending, self.body_ended_at) = (Some(Err(Box::new(mishap))), None);
-            self.stop();
-        }
-    }
-
-    /// As [`fail`](Self::fail), for a run that cannot go on to its end. Unless it has failed
-    /// already, this counts even after it has stopped.
-    pub(crate) fn cut_off(&mut self, mishap: Mishap) {
-        if !matches!(self.ending, Some(Err(_))) {
-            self.signs.may_be_spin_lock =
-                matches!(mishap, Mishap::Stuck { .. }) && self.is_any_stopped_in_plain_code();
-            self.ending = Some(Err(Box::new(mishap)));
-        }
-        self.stop();
-    }
-
-    /// Stops a run whose main thread has ended, and whose other threads can do no more.
-    pub(crate) fn finish_draining(&mut self) {
-        let holds = self.holds();
-        if let (false, Some(Ok(outcome))) = (holds.is_empty(), &mut self.ending) {
-            let outcome = std::mem::take(outcome);
-            self.ending = Some(Err(Box::new(Mishap::LeftWaiting { outcome, holds })));
-        }
-        self.stop();
-    }
-
-    #[inline(always)]
-    pub(crate) fn record(&mut self, now: u64, thread: ThreadId, kind: Kind) {
-        if self.has_stopped() {
-            return;
-        }
-        self.note_effect(0);
-        self.recording.push(now, thread, kind);
-    }
-
-    pub(crate) fn register(&mut self, info: &Arc<ThreadInfo>) -> ThreadId {
-        self.threads.push(SimThread::default());
-        self.decider.ready.register_thread();
-        self.recording.trace.add_thread(info.clone())
+    pub(crate) fn register(&mut self, info: &Arc<ThreadInfo>, process: ProcessId) -> ThreadId {
+        self.threads.register(process);
+        self.decider.register(info.is_programs());
+        self.recording.add_thread(info.clone())
     }
 
     /// Makes a registered thread ready for its first turn. An OS thread needs no `memory`, and one
@@ -351,16 +154,17 @@ impl State {
         body: Option<ThreadBody>,
         memory: Option<ThreadMemory>,
     ) {
-        let thread = self.thread(id);
-        debug_assert!(matches!(thread.status, Status::Unborn), "a thread begins once");
-        thread.stack = memory.as_ref().map_or(0..0, ThreadMemory::stack);
-        (thread.body, thread.memory) = (body, memory);
-        self.make_ready(id, Access::Start, Location::caller());
+        debug_assert!(matches!(self.threads.status(id), Status::Unborn), "a thread begins once");
+        let runner = self.threads.runner(id);
+        runner.stack = memory.as_ref().map_or(0..0, ThreadMemory::stack);
+        (runner.body, runner.memory) = (body, memory);
+        self.make_ready(id, Op::after_wait(Access::Start, Location::caller()));
     }
 
-    fn make_ready(&mut self, id: ThreadId, access: Access, site: &'static Location<'static>) {
-        self.nominate(id, Op::at(access, 0, site));
-        if self.thread(id).is_frozen {
+    fn make_ready(&mut self, id: ThreadId, op: Op) {
+        self.threads.make_ready(id);
+        self.decider.nominate(id, op);
+        if self.threads.is_frozen(id) {
             return;
         }
         self.decider.add_ready(id);
@@ -371,107 +175,427 @@ impl State {
     }
 
     pub(super) fn block(&mut self, id: ThreadId, why: Blocked, until: Option<u64>) {
-        debug_assert_eq!(self.current, Some(id), "invariant 1: only the running thread can wait");
         let is_live = !matches!(why, Blocked::Parked(Wait::Watching));
         let until = until.filter(|&until| until != u64::MAX);
-        let alarm = until.map(|until| self.deadlines.set(until, Alarm::Thread(id), is_live));
-        self.held_up += usize::from(why.holds_up(id));
-        let thread = self.thread(id);
-        if matches!(why, Blocked::Spin) {
-            thread.keep_streaks();
-        }
-        (thread.status, thread.alarm, thread.spin) = (Status::Blocked(why), alarm, 0);
+        let alarm = until.map(|until| self.clock.set(until, Alarm::Thread(id), is_live));
+        self.threads.block(id, why, alarm);
     }
 
     pub(crate) fn unblock(&mut self, id: ThreadId) {
-        let Status::Blocked(why) = self.thread(id).status else { return };
-        self.held_up -= usize::from(why.holds_up(id));
-        if let Some(alarm) = self.thread(id).alarm.take() {
-            self.deadlines.cancel(alarm);
+        let Some((why, alarm)) = self.threads.end_wait(id) else { return };
+        if let Some(alarm) = alarm {
+            self.clock.cancel(alarm);
         }
-        let (access, site) = match why {
-            _ if why.is_idle() => (Access::Start, Location::caller()),
+        let op = match why {
+            _ if why.is_idle() => Op::after_wait(Access::Start, Location::caller()),
             Blocked::Parked(
                 Wait::Sleep(site) | Wait::Join(_, site) | Wait::Future(site) | Wait::For(_, site),
-            ) => (Access::Resume, site),
-            Blocked::Futex => {
-                self.end_futex_wait(id);
-                (Access::Resume, Location::caller())
-            }
-            _ => (Access::Resume, Location::caller()),
+            ) => Op::after_wait(Access::Resume, site),
+            Blocked::Futex => Op::after_wait(Access::Resume, Location::caller()),
+            _ => Op::after_wait(Access::Resume, Location::caller()),
         };
-        self.make_ready(id, access, site);
-    }
-
-    /// With no thread able to run: the time to go to, and whether watchers have anything to see.
-    pub(crate) fn next_deadline(&self, now: u64) -> (Option<u64>, bool) {
-        let is_watched = self.held_up > 0;
-        let next =
-            if is_watched { self.deadlines.next_with_watchers() } else { self.deadlines.next() };
-        (next.map(|next| next.max(now)), is_watched)
+        self.make_ready(id, op);
     }
 
     /// What a thread's waker does. Returns whether that made it ready, and it does more than watch.
     pub(crate) fn unpark(&mut self, id: ThreadId) -> bool {
-        let Status::Blocked(Blocked::Parked(wait)) = self.thread(id).status else {
-            self.thread(id).token = true;
+        let Status::Blocked(Blocked::Parked(wait)) = self.threads.status(id) else {
+            self.threads.set_token(id, true);
             return false;
         };
         self.unblock(id);
         !matches!(wait, Wait::Watching)
     }
 
-    pub(crate) fn thread_ids(&self) -> impl Iterator<Item = ThreadId> + use<> {
-        (0..self.threads.len() as u32).map(ThreadId)
+    pub(crate) fn begin_futex_wait(&mut self, address: usize, thread: ThreadId) {
+        self.futexes.add(address, thread);
     }
 
-    /// The threads that have begun and not ended.
-    pub(crate) fn unfinished(&self) -> impl Iterator<Item = ThreadId> {
-        let threads = self.thread_ids().zip(&self.threads);
-        threads
-            .filter(|(_, t)| !matches!(t.status, Status::Unborn | Status::Done))
-            .map(|(id, _)| id)
+    /// Returns whether a wake took the thread out of the queue. If so it has not timed out, however
+    /// late it runs, or that wake would be lost.
+    pub(crate) fn end_futex_wait(&mut self, thread: ThreadId) -> bool {
+        !self.futexes.remove(thread)
+    }
+
+    /// Wakes the `count` threads that have waited longest on `address`, and returns their number.
+    pub(crate) fn wake_futex(&mut self, address: usize, count: usize) -> usize {
+        for woken in 0..count {
+            let is_blocked = |id| matches!(self.threads.status(id), Status::Blocked(_));
+            let Some(thread) = self.futexes.take_first(address, is_blocked) else { return woken };
+            self.unblock(thread);
+        }
+        count
+    }
+
+    pub(crate) fn watch(&mut self, condition: Arc<dyn Condition>) {
+        self.conditions.add(condition);
+    }
+
+    pub(crate) fn look_at_conditions(&mut self) {
+        for index in (0..self.conditions.count()).rev() {
+            if let Some(thread) = self.conditions.look_at(index) {
+                self.unpark(thread);
+            }
+        }
+    }
+
+    /// Returns the one that was set, unless a thread has become ready since.
+    #[cfg(not(captures))]
+    pub(crate) fn set_interrupt(&mut self, waker: Option<Waker>) -> Option<Waker> {
+        std::mem::replace(&mut self.interrupt, waker)
+    }
+
+    pub(super) fn wake_at(&mut self, time: u64, waker: Waker) -> AlarmKey {
+        self.clock.set(time, Alarm::Wake(waker), true)
+    }
+
+    pub(crate) fn cancel_alarm(&mut self, key: AlarmKey) {
+        self.clock.cancel(key);
+    }
+
+    pub(super) fn has_deadline(&self) -> bool {
+        self.clock.next().is_some()
+    }
+
+    /// With no thread able to run: the time to go to, and whether watchers have anything to see.
+    pub(crate) fn next_deadline(&self, now: u64) -> (Option<u64>, bool) {
+        let is_watched = self.threads.is_any_held_up();
+        let next = if is_watched { self.clock.next_with_watchers() } else { self.clock.next() };
+        (next.map(|next| next.max(now)), is_watched)
+    }
+
+    pub(super) fn wakes_only_threads(&self, time: u64) -> bool {
+        self.clock.wakes_only_threads(time)
+    }
+
+    /// Unblocks the threads that are due. Returns at each waker that is, for the caller to wake.
+    pub(super) fn ring_alarms(&mut self, now: u64, with_watchers: bool) -> Option<Waker> {
+        loop {
+            match self.clock.pop_due(now, with_watchers)? {
+                Alarm::Thread(id) => self.unblock(id),
+                Alarm::Wake(waker) => return Some(waker),
+            }
+        }
+    }
+
+    /// The running thread is at a switch point that is heeded, at a wait (no `op`), or at its end.
+    #[inline(always)]
+    pub(super) fn give_way(&mut self, me: ThreadId, op: Option<Op>, now: u64) -> Next {
+        // First, since it can make a thread ready.
+        if let Some(thread) = self.conditions.look_at_next() {
+            self.unpark(thread);
+        }
+        if op.is_none_or(|op| Classes::STEPS.has(op.class)) {
+            self.count_step(me, op);
+        }
+        self.decider.begin_turn(me, op, self.budget.steps);
+        let Some(op) = op else {
+            self.decider.gave_way(me, None, &self.recording);
+            return self.decide(now);
+        };
+        let can_go_on = !self.threads.is_frozen(me);
+        if can_go_on && self.decider.has_no_choice(&self.locks) && self.is_uneventful(op, now) {
+            self.decider.go_on(me, op);
+            return Next::Run(me);
+        }
+        self.decider.gave_way(me, Some(op), &self.recording);
+        self.threads.make_ready(me);
+        self.decider.nominate(me, op);
+        if can_go_on {
+            self.decider.set_contender(me);
+        }
+        self.decide(now)
+    }
+
+    /// Whether a thread that is alone would plainly go on. Most steps are such.
+    #[inline(always)]
+    fn is_uneventful(&self, op: Op, now: u64) -> bool {
+        self.budget.steps <= self.budget.limit
+            && !self.pace.is_due()
+            && self.locks.allows(op)
+            && self.end_of_stall(Some(op), now).is_none()
+    }
+
+    #[inline(always)]
+    fn count_step(&mut self, me: ThreadId, op: Option<Op>) {
+        use Access::{Dispatch, Post, Resume, Start};
+        let budget = &mut self.budget;
+        budget.steps += 1;
+        budget.events_before_step = self.recording.trace().events.len();
+        budget.beat();
+        self.pace.add(pace::STEP);
+        self.decider.count_point(me, op.map_or(PointClass::Wait, |op| op.class));
+        let acts = op.is_some_and(|op| !matches!(op.access, Dispatch | Post | Resume | Start));
+        self.threads.count_step(me, acts);
+    }
+
+    pub(crate) fn decide(&mut self, now: u64) -> Next {
+        if self.budget.steps > self.budget.limit {
+            self.spend_budget();
+        }
+        if self.has_stopped() {
+            return Next::Stop;
+        }
+        let contender = self.decider.contender();
+        if contender.is_none() && !self.decider.has_ready_thread() {
+            self.look_at_conditions();
+        }
+        let Some(first) = self.decider.gather(&self.locks) else { return Next::Idle };
+        if self.pace.is_due()
+            && let Some(next) = self.keep_pace(first, now)
+        {
+            return next;
+        }
+        let stall = self.end_of_stall(contender, now).filter(|end| self.may_pass_time_to(*end));
+        if let Some(end) = stall.filter(|_| self.phase == Phase::Running) {
+            self.decider.offer_stall(end);
+        }
+        let stack = self.threads.stack(self.decider.last());
+        let scene = Scene { locks: &self.locks, recording: &mut self.recording, stack, now };
+        match (self.decider.pick(scene), stall) {
+            (CLOCK, Some(end)) => {
+                self.clock.spend_on_stall(end - now);
+                self.record(now, first, Kind::Stalled { duration: end - now });
+                Next::PassTime(end)
+            }
+            (pick, _) => self.give_turn(pick, now),
+        }
+    }
+
+    #[inline(always)]
+    fn give_turn(&mut self, pick: ThreadId, now: u64) -> Next {
+        self.decider.give_turn(pick, &mut self.recording, now);
+        self.threads.give_turn(Some(pick));
+        Next::Run(pick)
+    }
+
+    #[inline(always)]
+    fn end_of_stall(&self, contender: Option<Op>, now: u64) -> Option<u64> {
+        match contender {
+            Some(op) if op.access == Access::Resume && op.class == PointClass::Clock => {
+                self.clock.end_of_longest_stall(now)
+            }
+            _ => self.clock.deadline_within_reach(now),
+        }
+    }
+
+    /// The driver calls wakers, and must not meet a lock that a stopped thread holds.
+    fn may_pass_time_to(&self, time: u64) -> bool {
+        !self.decider.is_any_stopped_at_atomic() || self.clock.wakes_only_threads(time)
+    }
+
+    /// For a decision at which work may owe time. `None` leaves it to the strategy.
+    #[cold]
+    fn keep_pace(&mut self, first: ThreadId, now: u64) -> Option<Next> {
+        if self.pace.is_endless() {
+            self.spend_budget();
+            return Some(Next::Stop);
+        }
+        let waits = |op: Op| op.access == Access::Yield || op.class == PointClass::Clock;
+        let is_waiting = self.decider.contender().is_some_and(waits);
+        let owed = self.pace.owed(is_waiting).filter(|_| self.phase < Phase::Draining)?;
+        if let Some(thread) = self.decider.held_back(&self.locks) {
+            return Some(self.give_turn(thread, now));
+        }
+        let deadline = self.clock.next_with_watchers().unwrap_or(u64::MAX);
+        let end = deadline.clamp(now, now.saturating_add(owed));
+        if !self.may_pass_time_to(end) {
+            return None;
+        }
+        self.pace.pay(end - now);
+        self.decider.note_tick();
+        // A handler that waits holds its loop up for real, but the cost of work is only a guess.
+        if !is_waiting {
+            self.record(now, first, Kind::Worked { duration: end - now });
+        }
+        Some(Next::PassTime(end))
+    }
+
+    #[cold]
+    fn spend_budget(&mut self) {
+        if let Some(me) = self.current().filter(|_| self.phase < Phase::Draining) {
+            self.threads.take_stack(me, true);
+        }
+        self.facts.has_spent_budget = self.phase < Phase::Draining;
+        match self.phase {
+            Phase::Running => {
+                self.fail(Mishap::StepBudget { limit: self.budget.max_steps, holds: self.holds() });
+            }
+            Phase::Closing => self.fail(Mishap::NeverClosed(self.holds())),
+            Phase::Draining | Phase::Stopped => self.stop(),
+        }
+    }
+
+    /// Nobody can run, and nobody ever will.
+    pub(crate) fn hang(&mut self) {
+        let holds = self.holds();
+        match (self.phase, self.recording.ending()) {
+            (Phase::Running, _) => self.fail(Mishap::Deadlock(holds)),
+            (Phase::Closing, _) => self.fail(Mishap::NeverClosed(holds)),
+            (_, Some(Ok(returned))) if !holds.is_empty() => {
+                self.fail(Mishap::LeftWaiting { returned: returned.clone(), holds });
+            }
+            _ => self.stop(),
+        }
+    }
+
+    pub(crate) fn stop(&mut self) {
+        self.phase = Phase::Stopped;
+    }
+
+    /// Stops the run. Only its first failure counts.
+    pub(crate) fn fail(&mut self, mishap: Mishap) {
+        if !self.has_stopped() {
+            self.recording.end(Err(mishap));
+            self.stop();
+        }
+    }
+
+    /// As [`fail`](Self::fail), for a run that cannot go on to its end. Unless it has failed
+    /// already, this counts even after it has stopped.
+    pub(crate) fn cut_off(&mut self, mishap: Mishap) {
+        // A crash comes again at once, so it can be explained and shrunk like any failure.
+        self.facts.was_cut_off |= !matches!(mishap, Mishap::Crash { .. });
+        self.recording.end(Err(mishap));
+        self.stop();
+    }
+
+    /// With `ends_run`, whatever threads are left get no more turns.
+    pub(crate) fn end_body(&mut self, returned: Returned, ends_run: bool, now: u64) {
+        if self.phase == Phase::Running {
+            self.recording.end(Ok(returned));
+            self.decider.end_body();
+            (self.phase, self.body_ended_at) = (Phase::Closing, Some(now));
+            if ends_run {
+                self.phase = Phase::Draining;
+                self.hang();
+            }
+        }
+    }
+
+    pub(super) fn end_thread(&mut self, me: ThreadId, now: u64) -> Next {
+        if let Some(joiner) = self.threads.end(me) {
+            self.unblock(joiner);
+        }
+        if me == MAIN && self.phase < Phase::Draining {
+            (self.phase, self.budget.limit) = (Phase::Draining, self.budget.steps + DRAINING_STEPS);
+        }
+        self.decider.note_end(me);
+        self.give_way(me, None, now)
+    }
+
+    #[inline(always)]
+    pub(crate) fn record(&mut self, now: u64, thread: ThreadId, kind: Kind) {
+        if !self.has_stopped() {
+            self.note_effect(0);
+            self.recording.push(now, thread, kind);
+        }
+    }
+
+    /// The limit on events that the run has gone past, if it has. A step adds up to three to a run
+    /// that `is_explained`, which must not end sooner.
+    pub(super) fn spent_event_budget(&self, is_explained: bool) -> Option<u64> {
+        let Budget { steps, max_steps, events_before_step, .. } = self.budget;
+        let (events, in_run) =
+            (self.recording.trace().events.len(), Limits::events_per_run(max_steps));
+        let in_step = Limits::events_per_step(max_steps);
+        let explaining = if is_explained { 3 * steps } else { 0 };
+        let of_run = (events as u64 > in_run.saturating_add(explaining)).then_some(in_run);
+        of_run.or(((events - events_before_step) as u64 > in_step).then_some(in_step))
+    }
+
+    /// Tells the exhaustive search that the running thread did something that others may notice.
+    #[inline(always)]
+    pub(crate) fn note_effect(&mut self, detail: u64) {
+        self.decider.note_effect(self.threads.current(), detail);
+    }
+
+    pub(crate) fn begin_plain_body(&mut self) {
+        self.decider.begin_plain_body();
+    }
+
+    pub(crate) fn choose(&mut self, label: &'static str, odds: Odds) -> u64 {
+        if self.has_stopped() {
+            return 0;
+        }
+        let value = self.decider.choose(label, odds);
+        self.note_effect(value);
+        value
+    }
+
+    /// About the call that the running thread is making.
+    pub(crate) fn remark(&mut self, topic: Topic, subject: &str) {
+        if !self.has_stopped() {
+            self.recording.remark(topic, subject);
+        }
+    }
+
+    pub(crate) fn rule_out_native_run(&mut self) {
+        self.facts.has_no_native_form = true;
+    }
+
+    /// From now on time may pass only once the driver has looked for another process's answer.
+    pub(crate) fn note_outside_peer(&mut self) {
+        self.facts.had_outside_peer = true;
+    }
+
+    pub(crate) fn has_outside_peer(&self) -> bool {
+        self.facts.had_outside_peer
     }
 
     /// What each thread that is neither idle nor done is waiting for.
-    pub(crate) fn holds(&self) -> Vec<(ThreadId, Hold)> {
-        let threads = self.thread_ids().zip(&self.threads).filter(|(_, thread)| !thread.is_frozen);
-        threads.filter_map(|(id, thread)| Some((id, self.hold(id, thread)?))).collect()
+    fn holds(&self) -> Vec<(ThreadId, Hold)> {
+        let threads = self.threads.ids().filter(|id| !self.threads.is_frozen(*id));
+        threads.filter_map(|id| Some((id, self.hold(id)?))).collect()
     }
 
-    fn hold(&self, id: ThreadId, thread: &SimThread) -> Option<Hold> {
-        let op = self.decider.ready.candidate(id).op;
-        let foreign = |does: &str, until_end_of| Hold::Foreign {
+    fn hold(&self, id: ThreadId) -> Option<Hold> {
+        let op = self.decider.next_op(id);
+        let external = |does: &str, until_end_of| Hold::External {
             does: does.into(),
             until_end_of,
-            stack: thread.foreign_stack.clone(),
+            stack: self.threads.stack(id).clone(),
         };
-        Some(match thread.status {
+        Some(match self.threads.status(id) {
             Status::Unborn | Status::Running | Status::Done => return None,
             Status::Ready if !self.locks.allows(op) => {
                 let holders = self.locks.holders(op.object).iter();
-                let explanation = self.decider.explanation.as_ref();
                 Hold::Lock {
-                    object: explanation.map_or(op.object, |it| it.name(op.object).1),
+                    object: self.decider.name_of_lock(op.object),
                     site: op.site.into(),
                     holders: holders.map(|it| (it.thread, Site::from(it.site))).collect(),
                 }
             }
-            Status::Ready if op.is_foreign => foreign("is running", None),
+            Status::Ready if op.is_external() => external("is running", None),
             Status::Ready => Hold::Busy(op.site.into()),
             Status::Blocked(why) => match why {
                 Blocked::Parked(Wait::Idle | Wait::Watching) | Blocked::IdleLoop => return None,
-                Blocked::Futex if thread.idle_loop.is_some() => return None,
+                Blocked::Futex if self.threads.is_idle_loop(id) => return None,
                 Blocked::Parked(Wait::Future(site)) => Hold::Future(site.into()),
                 Blocked::Parked(Wait::Join(other, site)) => Hold::Join(other, site.into()),
                 Blocked::Parked(Wait::Sleep(site)) => Hold::Sleep(site.into()),
                 Blocked::Parked(Wait::For(what, site)) => Hold::For(what.into(), site.into()),
-                Blocked::Sleep => foreign("sleeps", None),
-                Blocked::Disk => foreign("waits for the disk", None),
-                Blocked::Spin => foreign("spins", None),
-                Blocked::Join(other) => foreign("waits", Some(other)),
-                Blocked::Futex | Blocked::Descriptor => foreign("waits", None),
+                Blocked::Sleep => external("sleeps", None),
+                Blocked::Disk => external("waits for the disk", None),
+                Blocked::Probe => external("is running", None),
+                Blocked::Join(other) => external("waits", Some(other)),
+                Blocked::Futex | Blocked::Descriptor => external("waits", None),
             },
         })
+    }
+
+    pub(super) fn finish(&mut self, now: u64) -> (Schedule, Record) {
+        let (facts, record) = (std::mem::take(&mut self.facts), self.recording.finish());
+        let schedule = Schedule {
+            steps: self.budget.steps,
+            virtual_time: Duration::from_nanos(self.body_ended_at.unwrap_or(now)),
+            remarks: self.recording.take_remarks(),
+            has_no_native_form: facts.has_no_native_form,
+            had_outside_peer: facts.had_outside_peer,
+            has_spent_budget: facts.has_spent_budget,
+            was_cut_off: facts.was_cut_off,
+            ..self.decider.finish()
+        };
+        (schedule, record)
     }
 }

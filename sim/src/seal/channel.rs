@@ -1,16 +1,53 @@
-//! The messages on a job's socket. Each is a header and then bytes.
+//! The messages between a test and its child's processes. Each is a header and then bytes.
 
-use std::io::{self, IoSlice, Read, Write};
+use super::{Key, Loss, decode, encode};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-/// Set in a header if the bytes are text that says what went wrong.
-const IS_COMPLAINT: u64 = 1 << 63;
+/// Set in a header if the bytes are a [`Loss`].
+const IS_LOSS: u64 = 1 << 63;
+const ROOM_FOR_DESCRIPTORS: usize = rustix::cmsg_space!(ScmRights(3));
 
-pub(super) fn send(mut socket: &UnixStream, message: Result<&[u8], &str>) -> io::Result<()> {
-    let (bytes, flag) = match message {
-        Ok(bytes) => (bytes, 0),
-        Err(complaint) => (complaint.as_bytes(), IS_COMPLAINT),
-    };
+/// What a test tells its child.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Order {
+    /// The test's next call is this one.
+    Enter(Key),
+    /// Say when you are in that call.
+    Confirm,
+    /// Descriptors follow: a job's socket, and the outputs that it may print to, if any.
+    Fork,
+    /// Say what the jobs have covered, once they have ended.
+    CountCoverage,
+    /// The call returns this.
+    Return(Vec<u8>),
+}
+
+/// What a child tells its test.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Notice {
+    Confirmed {
+        has_fixed_addresses: bool,
+    },
+    /// The new fork server lacks so many threads that the test had started.
+    Forked {
+        threads_left_behind: usize,
+    },
+    Covered(Vec<u64>),
+    /// Its set-up has panicked, and may or may not go on.
+    Panicked(String),
+    Refused(String),
+}
+
+pub(super) fn send(mut socket: &UnixStream, message: Result<&[u8], Loss>) -> io::Result<()> {
+    let message = message.map_err(|loss| encode(&loss));
+    let (bytes, flag) = message.as_ref().map_or_else(|loss| (&loss[..], IS_LOSS), |it| (*it, 0));
     // In one call if it fits, so that the reader is woken once.
     let header = (bytes.len() as u64 | flag).to_le_bytes();
     let sent = socket.write_vectored(&[IoSlice::new(&header), IoSlice::new(bytes)]).unwrap_or(0);
@@ -18,17 +55,47 @@ pub(super) fn send(mut socket: &UnixStream, message: Result<&[u8], &str>) -> io:
     socket.write_all(&bytes[sent.saturating_sub(header.len())..])
 }
 
-/// The length of the next message, and whether it is a complaint.
+/// The length of the next message, and whether it is a loss.
 pub(super) fn receive_header(mut socket: &UnixStream) -> io::Result<(usize, bool)> {
     let mut header = [0; 8];
     socket.read_exact(&mut header)?;
     let header = u64::from_le_bytes(header);
-    Ok(((header & !IS_COMPLAINT) as usize, header & IS_COMPLAINT != 0))
+    Ok(((header & !IS_LOSS) as usize, header & IS_LOSS != 0))
 }
 
-pub(super) fn receive(mut socket: &UnixStream) -> io::Result<Result<Vec<u8>, String>> {
-    let (length, is_complaint) = receive_header(socket)?;
+pub(super) fn receive(mut socket: &UnixStream) -> io::Result<Result<Vec<u8>, Loss>> {
+    let (length, is_loss) = receive_header(socket)?;
     let mut bytes = vec![0; length];
     socket.read_exact(&mut bytes)?;
-    Ok(if is_complaint { Err(String::from_utf8_lossy(&bytes).into()) } else { Ok(bytes) })
+    Ok(if is_loss { Err(decode(&bytes).0) } else { Ok(bytes) })
+}
+
+pub(super) fn send_value(socket: &UnixStream, value: &impl Serialize) -> io::Result<()> {
+    send(socket, Ok(&encode(value)))
+}
+
+pub(super) fn receive_value<T: DeserializeOwned>(socket: &UnixStream) -> io::Result<T> {
+    Ok(decode(&receive(socket)?.map_err(|_| io::ErrorKind::InvalidData)?).0)
+}
+
+pub(super) fn send_descriptors(socket: &UnixStream, descriptors: &[BorrowedFd]) -> io::Result<()> {
+    let mut room = [MaybeUninit::uninit(); ROOM_FOR_DESCRIPTORS];
+    let mut control = SendAncillaryBuffer::new(&mut room);
+    control.push(SendAncillaryMessage::ScmRights(descriptors));
+    let send = || sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::empty());
+    Ok(rustix::io::retry_on_intr(send).map(drop)?)
+}
+
+pub(super) fn receive_descriptors(socket: &UnixStream) -> io::Result<Vec<OwnedFd>> {
+    let mut room = [MaybeUninit::uninit(); ROOM_FOR_DESCRIPTORS];
+    let (mut control, mut byte) = (RecvAncillaryBuffer::new(&mut room), [0]);
+    rustix::io::retry_on_intr(|| {
+        recvmsg(socket, &mut [IoSliceMut::new(&mut byte)], &mut control, RecvFlags::empty())
+    })?;
+    let Some(RecvAncillaryMessage::ScmRights(descriptors)) = control.drain().next() else {
+        return Err(io::Error::other("no descriptor is left for a job; see `ulimit -n`"));
+    };
+    let keep =
+        |it: OwnedFd| rustix::io::fcntl_setfd(&it, rustix::io::FdFlags::CLOEXEC).map(|()| it);
+    Ok(descriptors.map(keep).collect::<Result<_, _>>()?)
 }

@@ -1,76 +1,169 @@
-//! The test binary, started again.
+//! The test's program, started again.
 
-#![expect(unsafe_code, reason = "takes the descriptors that its parent left open")]
+#![expect(
+    unsafe_code,
+    reason = "runs before `main`, and takes a descriptor that its parent left open"
+)]
 
-use super::{Server, channel, keeper, process};
+use super::channel::{self, Notice, Order};
+use super::{Key, Server, fork_server, process};
 use crate::os::net::lock;
-use std::os::fd::{OwnedFd, RawFd};
+use std::io;
+use std::os::fd::RawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::parent_id;
-use std::sync::{Mutex, OnceLock};
+use std::path::{Path, PathBuf};
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 
 /// Tells a child that it is one. It holds its parent's id, so that its own children pay no heed.
 pub(super) const VARIABLE: &str = "_RELOOP_SEAL";
 
-pub(super) fn describe(sockets: &[RawFd], terminal: &[RawFd]) -> String {
-    serde_json::json!([std::process::id(), sockets, terminal]).to_string()
+/// Of one length, since the environment's decides where the stack begins.
+pub(super) fn describe(socket: RawFd) -> String {
+    format!("{:010} {socket:010}", std::process::id())
 }
+
+static FIRST_FOLDER: OnceLock<PathBuf> = OnceLock::new();
+
+/// The current folder before any test changed it, where that is known.
+pub(super) fn first_folder() -> Option<&'static Path> {
+    FIRST_FOLDER.get().map(PathBuf::as_path)
+}
+
+#[cfg(captures)]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn prepare() {
+        if Child::get().is_none() {
+            _ = std::env::current_dir().map(|folder| FIRST_FOLDER.set(folder));
+            return;
+        }
+        std::panic::set_hook(Box::new(|info| {
+            let place = info.location().map_or("?".into(), ToString::to_string);
+            let notice = Notice::Panicked(format!("{place}: {}", crate::run::panic_message(info)));
+            // A fork server's panics are not the set-up's.
+            if let Some(child) = Child::get().filter(|child| child.id == std::process::id()) {
+                child.tell(&notice);
+            }
+        }));
+        #[cfg(kernel)]
+        crate::capture::heap::begin_set_up();
+    }
+    prepare
+};
 
 /// What makes this process a child.
-pub(crate) struct Invitation {
-    pub(crate) greeting: Vec<u8>,
-    descriptors: Mutex<(Vec<UnixStream>, Vec<OwnedFd>)>,
+pub(super) struct Child {
+    id: u32,
+    socket: UnixStream,
+    is_telling: Mutex<()>,
+    /// The call that the test made next, once that is known and until a thread has come to it.
+    next_call: Mutex<Option<Key>>,
+    has_moved_on: Condvar,
 }
 
-impl Invitation {
+impl Child {
     /// `None` unless this process is a child.
-    pub(crate) fn get() -> Option<&'static Self> {
-        static INVITATION: OnceLock<Option<Invitation>> = OnceLock::new();
-        INVITATION.get_or_init(Self::read).as_ref()
+    pub(super) fn get() -> Option<&'static Self> {
+        static CHILD: OnceLock<Option<Child>> = OnceLock::new();
+        CHILD.get_or_init(Self::read).as_ref()
     }
 
     fn read() -> Option<Self> {
-        let (parent, sockets, terminal): (u32, Vec<RawFd>, Vec<RawFd>) =
-            serde_json::from_str(&std::env::var(VARIABLE).ok()?).ok()?;
-        if parent != parent_id() {
-            return None;
-        }
-        // SAFETY: the parent opened these for this purpose, and this runs once.
-        let inherit = |descriptor| unsafe { process::inherit(descriptor) };
-        let sockets = Vec::from_iter(sockets.into_iter().map(inherit).map(UnixStream::from));
-        let greeting = channel::receive(sockets.first()?).ok()?.ok()?;
-        let terminal = terminal.into_iter().map(inherit).collect();
-        Some(Self { greeting, descriptors: Mutex::new((sockets, terminal)) })
+        let variable = std::env::var(VARIABLE).ok()?;
+        let (parent, socket) = variable.split_once(' ')?;
+        let socket = socket.parse().ok().filter(|_| parent.parse() == Ok(parent_id()))?;
+        // SAFETY: the parent opened it for this purpose, and this runs once.
+        let socket = unsafe { process::inherit(socket) }.into();
+        let (is_telling, next_call, has_moved_on) = Default::default();
+        Some(Self { id: std::process::id(), socket, is_telling, next_call, has_moved_on })
     }
 
-    /// Tells the parent why this process cannot serve it.
-    pub(crate) fn decline(&self, why: &str) -> ! {
-        _ = channel::send(&lock(&self.descriptors).0[0], Err(why));
+    fn tell(&self, notice: &Notice) {
+        let _turn = lock(&self.is_telling);
+        _ = channel::send_value(&self.socket, notice);
+    }
+
+    fn refuse(&self, why: String) -> ! {
+        self.tell(&Notice::Refused(why));
         process::exit()
     }
 
-    /// Serves the parent until it closes the sockets. With `always_forks`, each run gets a new worker.
-    pub(crate) fn accept(&self, server: &dyn Server, always_forks: bool) -> ! {
-        if !std::path::Path::new("/proc/self/pagemap").exists() {
-            self.decline("`/proc` does not show a process's memory here");
+    /// Waits until the test's next call is the one with `key`, serves it, and returns its result.
+    /// Once the test has ended, so does this process.
+    pub(super) fn follow(&self, key: &Key, server: &dyn Server) -> Vec<u8> {
+        let mut next_call = lock(&self.next_call);
+        loop {
+            let next =
+                next_call.get_or_insert_with(|| match channel::receive_value(&self.socket) {
+                    Ok(Order::Enter(next)) => next,
+                    _ => process::exit(),
+                });
+            if next == key {
+                break;
+            }
+            if next.thread.is_some() && next.thread == key.thread {
+                self.refuse(format!(
+                    "when started again, it came to another call: {}. What a test does before a \
+                     call must be the same each time.",
+                    key.what
+                ));
+            }
+            self.has_moved_on.notify_all();
+            next_call = self.has_moved_on.wait(next_call).unwrap_or_else(PoisonError::into_inner);
         }
-        let (mut sockets, mut terminal) = std::mem::take(&mut *lock(&self.descriptors));
-        _ = channel::send(&sockets[0], Ok(&[process::has_fixed_addresses().into()]));
-        let mut keepers = Vec::new();
-        while !sockets.is_empty() {
-            let socket = sockets.remove(0);
-            let keeper = process::fork(|forked| {
-                process::print_to(&std::mem::take(&mut terminal));
-                sockets.clear();
-                // A replay differs from its sweep in these.
-                let is_ours = |name: &str| name.to_uppercase().starts_with("RELOOP_");
-                forked.remove_variables(|name| name == VARIABLE || is_ours(name));
-                keeper::keep(&forked, socket, server, always_forks);
+        *next_call = None;
+        let result = self.serve(server);
+        self.has_moved_on.notify_all();
+        result
+    }
+
+    fn serve(&self, server: &dyn Server) -> Vec<u8> {
+        let (mut fork_servers, mut preparation) = (Vec::new(), None);
+        loop {
+            let Ok(order) = channel::receive_value(&self.socket) else { process::exit() };
+            if !matches!(order, Order::Confirm | Order::Fork) {
+                fork_servers.drain(..).for_each(process::reap);
+            }
+            self.tell(&match order {
+                Order::Confirm => {
+                    Notice::Confirmed { has_fixed_addresses: process::has_fixed_addresses() }
+                }
+                Order::Fork => {
+                    let prepare = || fork_server::Preparation::of(server);
+                    match self.fork(server, preparation.get_or_insert_with(prepare)) {
+                        Ok((id, threads_left_behind)) => {
+                            fork_servers.push(id);
+                            Notice::Forked { threads_left_behind }
+                        }
+                        Err(error) => self.refuse(format!("it could not fork: {error}")),
+                    }
+                }
+                #[cfg(captures)]
+                Order::CountCoverage => Notice::Covered(super::coverage::take_shared()),
+                Order::Return(result) => return result,
+                _ => process::exit(),
             });
-            keepers.extend(keeper);
-            terminal.clear();
         }
-        keepers.into_iter().for_each(process::reap);
-        process::exit()
+    }
+
+    fn fork(
+        &self,
+        server: &dyn Server,
+        preparation: &fork_server::Preparation,
+    ) -> io::Result<(i32, usize)> {
+        let descriptors = Mutex::new(channel::receive_descriptors(&self.socket)?);
+        process::fork_while_others_sleep(|forked| {
+            let mut terminal = std::mem::take(&mut *lock(&descriptors));
+            let socket = terminal.remove(0).into();
+            process::print_to(terminal);
+            // SAFETY: this process never returns to where the socket is used.
+            drop(unsafe { process::inherit(std::os::fd::AsRawFd::as_raw_fd(&self.socket)) });
+            // A replay differs from its sweep in these.
+            let is_ours = |name: &str| name.to_uppercase().starts_with("RELOOP_");
+            forked.remove_variables(|name| name == VARIABLE || is_ours(name));
+            fork_server::serve(&forked, socket, server, preparation);
+        })
     }
 }

@@ -3,12 +3,12 @@
 //! Invariants:
 //! 1. `WORKER` is null, or points to a worker that is alive, in the process whose id is beside it.
 //! 2. A handler that replies never returns, so it may use what the run was in the middle of. At
-//!    worst it faults or hangs, and the keeper replies instead.
+//!    worst it faults or hangs, and the fork server replies instead.
 
 #![expect(unsafe_code, reason = "handles signals")]
 
-use super::worker::Worker;
-use super::{aside, process};
+use super::rewinding::Worker;
+use super::{process, shared};
 use crate::capture::{heap, trap};
 use crate::os::{here, real};
 use crate::schedule::Mishap;
@@ -18,7 +18,7 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed};
 use std::{io, ptr};
 
-/// What the keeper sends. Programs seldom use the last real-time signals.
+/// What the fork server sends. Programs seldom use the last real-time signals.
 pub(super) const STUCK: c_int = 63;
 pub(super) const HAS_GROWN: c_int = 62;
 
@@ -43,7 +43,7 @@ impl Drop for Handling<'_> {
 }
 
 pub(super) fn handle_for<'a>(worker: &'a Worker) -> io::Result<Handling<'a>> {
-    let stack = aside::zeroed::<u8>(STACK_SIZE)?;
+    let stack = shared::zeroed::<u8>(STACK_SIZE)?;
     let stack =
         libc::stack_t { ss_sp: stack.as_mut_ptr().cast(), ss_flags: 0, ss_size: STACK_SIZE };
     // SAFETY: nothing else uses that memory, and it stays mapped.
@@ -116,15 +116,16 @@ extern "C" fn on_signal(signal: c_int, info: &siginfo_t, context: &mut ucontext_
     }
 }
 
-/// Returns only if the keeper is to ask again, or there is nothing wrong.
+/// Returns only if the fork server is to ask again, or there is nothing wrong.
 fn reply(worker: &Worker, signal: c_int, what: &str, code: usize) {
     let config = worker.terms.server.config();
-    let running = here::with(|world| world.try_lock().map(|it| (it.current, it.running_name())));
-    let growth = worker.terms.desk.growth.load(Relaxed);
+    let growth = worker.terms.board.growth.load(Relaxed);
     let is_within_limit = growth <= config.memory_limit + heap::used_by_simulator() as u64;
-    let (thread, name) = match running.flatten() {
+    // The run may be in the midst of `malloc`, so nothing is allocated before it is sure to be over.
+    let running = here::with(|world| world.try_lock().map(|state| state.current())).flatten();
+    let (thread, name) = match running {
         _ if signal == HAS_GROWN && is_within_limit => return,
-        Some(running) => running,
+        Some(thread) => (thread, here::with(|world| world.running_name()).unwrap_or_default()),
         None if matches!(signal, STUCK | HAS_GROWN) => return,
         None => (None, own_name()),
     };

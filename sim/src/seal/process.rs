@@ -5,24 +5,24 @@
 
 #![expect(unsafe_code, reason = "forks, waits and signals")]
 
-use crate::os::real;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::process::{CommandExt, ExitStatusExt, parent_id};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
-use std::time::Duration;
-use std::{io, mem, ptr};
+use std::time::{Duration, Instant};
+use std::{fs, io};
 
-/// Makes the program start with address randomisation off, keep these descriptors, and die with
-/// the calling thread.
-pub(super) fn prepare(command: &mut Command, inherited: Vec<RawFd>) {
-    let parent = std::process::id();
+/// How long the set-up's threads get to come to rest.
+const TIME_TO_REST: Duration = Duration::from_secs(3);
+
+/// Makes the program start with address randomisation off, and keep this descriptor.
+pub(super) fn prepare(command: &mut Command, inherited: RawFd) {
     let before_exec = move || {
-        die_with(parent);
         // SAFETY: none of these takes a pointer. A sandbox may refuse the first two.
         unsafe {
-            let flags = libc::personality(0xffff_ffff) | libc::ADDR_NO_RANDOMIZE;
-            libc::personality(flags as libc::c_ulong);
-            inherited.iter().for_each(|descriptor| _ = libc::fcntl(*descriptor, libc::F_SETFD, 0));
+            #[cfg(target_os = "linux")]
+            libc::personality((libc::personality(0xffff_ffff) | libc::ADDR_NO_RANDOMIZE) as _);
+            libc::fcntl(inherited, libc::F_SETFD, 0);
         }
         Ok(())
     };
@@ -30,41 +30,93 @@ pub(super) fn prepare(command: &mut Command, inherited: Vec<RawFd>) {
     unsafe { command.pre_exec(before_exec) };
 }
 
+#[cfg(target_os = "linux")]
 pub(super) fn has_fixed_addresses() -> bool {
     // SAFETY: this value only asks.
     let flags = unsafe { libc::personality(0xffff_ffff) };
     let is_off_for_all = || {
-        let setting = std::fs::read("/proc/sys/kernel/randomize_va_space");
+        let setting = fs::read("/proc/sys/kernel/randomize_va_space");
         setting.is_ok_and(|setting| setting.starts_with(b"0"))
     };
     (flags != -1 && flags & libc::ADDR_NO_RANDOMIZE != 0) || is_off_for_all()
 }
 
-fn die_with(parent: u32) {
-    // SAFETY: it takes no pointer.
-    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
-    // It may have died already.
-    if parent_id() != parent {
-        exit();
-    }
+#[cfg(not(target_os = "linux"))]
+pub(super) fn has_fixed_addresses() -> bool {
+    false
 }
 
 /// Ends the process at once, with none of the program's handlers.
 pub(super) fn exit() -> ! {
-    loop {
-        // SAFETY: it takes no pointer.
-        _ = unsafe { real::call(libc::SYS_exit_group, [0]) };
+    crate::threads::captures::set(false);
+    // SAFETY: it takes no pointer.
+    unsafe { libc::_exit(0) }
+}
+
+/// What Linux says of a process or a thread. Elsewhere it is empty.
+#[derive(PartialEq)]
+pub(super) struct Status(String);
+
+impl Status {
+    /// `name` is its folder in `/proc`.
+    pub(super) fn of(name: &str) -> Self {
+        Self(fs::read_to_string(format!("/proc/{name}/status")).unwrap_or_default())
     }
+
+    fn word(&self, name: &str) -> Option<&str> {
+        let value = self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        value?.split_whitespace().next()
+    }
+
+    pub(super) fn number(&self, name: &str) -> u64 {
+        self.word(name).and_then(|word| word.parse().ok()).unwrap_or(0)
+    }
+}
+
+/// For each other thread, its id and how often it has fallen asleep. `None` unless all are asleep.
+fn other_threads() -> Option<Vec<(u64, u64)>> {
+    let own = fs::read_link("/proc/thread-self").unwrap_or_default();
+    let names =
+        fs::read_dir("/proc/self/task").into_iter().flatten().flatten().map(|it| it.file_name());
+    let asleep = |name: std::ffi::OsString| {
+        let status = Status::of(&format!("self/task/{}", name.display()));
+        let sleeps = (status.number("Pid"), status.number("voluntary_ctxt_switches"));
+        (status.word("State") == Some("S")).then_some(sleeps)
+    };
+    names.filter(|name| Some(&**name) != own.file_name()).map(asleep).collect()
 }
 
 /// Proof of invariant 1.
 pub(super) struct Forked(());
 
-/// Runs `body` in a new process, which dies with the calling thread. Returns its id.
-pub(super) fn fork(body: impl FnOnce(Forked)) -> io::Result<i32> {
+/// Runs `body` in a new process, which dies with the calling thread. Returns its id, and how many
+/// threads besides the main one it lacks.
+///
+/// A fork copies only one thread, and whatever the others were in the midst of stays half done. So
+/// it counts only if they all slept through it. `body` must do nothing that shows before it is asked.
+pub(super) fn fork_while_others_sleep(body: impl Fn(Forked)) -> io::Result<(i32, usize)> {
+    let started = Instant::now();
+    while started.elapsed() < TIME_TO_REST {
+        if let Some(threads) = other_threads() {
+            let child = fork(&body)?;
+            if other_threads().as_ref() == Some(&threads) {
+                let main = u64::from(std::process::id());
+                return Ok((child, threads.iter().filter(|(id, _)| *id != main).count()));
+            }
+            send_signal(child, libc::SIGKILL);
+            reap(child);
+        }
+        std::thread::sleep(Duration::from_micros(50));
+    }
+    Err(io::Error::other(
+        "a thread that the test started before this call is still busy, and a fork would copy its \
+         work half done. End that thread first, or start it inside the scenario",
+    ))
+}
+
+fn fork(body: impl FnOnce(Forked)) -> io::Result<i32> {
     let parent = std::process::id();
-    // SAFETY: the only other thread that this process may have is the test runner's, which waits
-    // for the test and holds no lock. libc sees to its own locks.
+    // SAFETY: each caller sees to it that no other thread is at work. libc sees to its own locks.
     match unsafe { libc::fork() } {
         -1 => Err(io::Error::last_os_error()),
         0 => live_as_child_of(parent, body),
@@ -73,18 +125,31 @@ pub(super) fn fork(body: impl FnOnce(Forked)) -> io::Result<i32> {
 }
 
 fn live_as_child_of(parent: u32, body: impl FnOnce(Forked)) -> ! {
-    die_with(parent);
-    _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| body(Forked(()))));
+    #[cfg(target_os = "linux")]
+    // SAFETY: it takes no pointer.
+    unsafe {
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL)
+    };
+    // It may have died already.
+    if std::os::unix::process::parent_id() == parent {
+        _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| body(Forked(()))));
+    }
     exit()
 }
 
 impl Forked {
-    /// As [`fork`], without libc's repairs after other threads. Those would write to pages that a
-    /// rewind must then copy for each run.
-    pub(super) fn fork_again(&self, body: impl FnOnce(Forked)) -> io::Result<i32> {
+    /// For a new process that may start real threads.
+    pub(super) fn fork(&self, body: impl FnOnce(Forked)) -> io::Result<i32> {
+        fork(body)
+    }
+
+    /// As [`fork`](Self::fork), without libc's repairs after other threads. Those would write to pages
+    /// that a rewind must then copy for each run.
+    #[cfg(kernel)]
+    pub(super) fn fork_plainly(&self, body: impl FnOnce(Forked)) -> io::Result<i32> {
         let parent = std::process::id();
         // SAFETY: by invariant 1, no other thread can have left anything half done.
-        match unsafe { real::call(libc::SYS_clone, [libc::SIGCHLD as usize]) } {
+        match unsafe { crate::os::real::call(libc::SYS_clone, [libc::SIGCHLD as usize]) } {
             Err(error) => Err(io::Error::from_raw_os_error(error)),
             Ok(0) => live_as_child_of(parent, body),
             Ok(child) => Ok(child as i32),
@@ -99,6 +164,7 @@ impl Forked {
     }
 
     /// Gives the process the heaps and the locks of a sealed one.
+    #[cfg(kernel)]
     pub(super) fn seal_heaps(&self, limit: u64) -> io::Result<()> {
         // SAFETY: invariant 1, and a sealed run cannot start a real thread.
         unsafe {
@@ -122,18 +188,18 @@ pub(super) unsafe fn inherit(descriptor: RawFd) -> OwnedFd {
 }
 
 /// Makes these the process's standard output and standard error.
-pub(super) fn print_to(terminal: &[OwnedFd]) {
+pub(super) fn print_to(terminal: Vec<OwnedFd>) {
     for (descriptor, standard) in terminal.iter().zip(1..=2) {
         // SAFETY: std expects these two to be open, and they stay so.
         unsafe { libc::dup2(descriptor.as_raw_fd(), standard) };
     }
 }
 
-/// Blocks until there is something to read. False if the other end is closed instead.
-pub(super) fn await_input(descriptor: &impl AsRawFd) -> bool {
-    let mut wanted =
-        [libc::pollfd { fd: descriptor.as_raw_fd(), events: libc::POLLIN, revents: 0 }];
-    real::poll(&mut wanted, Duration::MAX) && wanted[0].revents & libc::POLLHUP == 0
+/// Waits for something to read, or for the other end's close. May return early, with neither.
+pub(super) fn await_input(descriptor: impl AsFd, limit: Option<Duration>) -> PollFlags {
+    let mut wanted = [PollFd::new(&descriptor, PollFlags::IN)];
+    _ = poll(&mut wanted, limit.and_then(|limit| Timespec::try_from(limit).ok()).as_ref());
+    wanted[0].revents()
 }
 
 pub(super) fn send_signal(process: i32, signal: i32) {
@@ -143,34 +209,15 @@ pub(super) fn send_signal(process: i32, signal: i32) {
 
 /// Waits for `child` to end.
 pub(super) fn reap(child: i32) {
-    // SAFETY: no status is asked for.
-    while unsafe { libc::waitpid(child, ptr::null_mut(), 0) } == -1
-        && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
-    {}
+    while end_of(child, true).is_none() {}
 }
 
-fn end_of_child() -> libc::sigset_t {
-    // SAFETY: zero is the empty set.
-    unsafe {
-        let mut set = mem::zeroed();
-        libc::sigaddset(&mut set, libc::SIGCHLD);
-        set
-    }
-}
-
-/// From now on the end of a child is kept for [`wait_at_most`].
-pub(super) fn hold_ends_of_children() {
-    // SAFETY: the set is valid.
-    unsafe { libc::sigprocmask(libc::SIG_BLOCK, &end_of_child(), ptr::null_mut()) };
-}
-
-/// `None` if `child` is still running. May return early.
-pub(super) fn wait_at_most(child: i32, limit: Duration) -> Option<ExitStatus> {
+/// `None` if `child` is still running, or a signal came.
+pub(super) fn end_of(child: i32, waits: bool) -> Option<ExitStatus> {
     let mut status = 0;
-    // SAFETY: each pointer is valid or may be null.
-    unsafe {
-        libc::sigtimedwait(&end_of_child(), ptr::null_mut(), &real::timespec(limit));
-        (libc::waitpid(child, &mut status, libc::WNOHANG) != 0)
-            .then(|| ExitStatus::from_raw(status))
-    }
+    // SAFETY: the pointer is valid.
+    let answer =
+        unsafe { libc::waitpid(child, &mut status, if waits { 0 } else { libc::WNOHANG }) };
+    let is_interrupted = || io::Error::last_os_error().kind() == io::ErrorKind::Interrupted;
+    (answer > 0 || (answer < 0 && !is_interrupted())).then(|| ExitStatus::from_raw(status))
 }

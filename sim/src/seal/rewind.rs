@@ -2,7 +2,7 @@
 //!
 //! Only pages that some run has written are copied. After a fork, the first write to any page is a
 //! fault, which Linux counts. So while that count stands still there is no new such page, and when
-//! it moves, `/proc/self/pagemap` shows which pages are no longer shared with the keeper.
+//! it moves, `/proc/self/pagemap` shows which pages are no longer shared with the fork server.
 //!
 //! Invariants:
 //! 1. The regions are mapped and writable for the worker's whole life: a run that changes a mapping
@@ -11,7 +11,7 @@
 
 #![expect(unsafe_code, reason = "copies the process's own memory")]
 
-use super::aside;
+use super::shared;
 use crate::capture::{heap, mappings};
 use crate::os::real;
 use crate::threads::spares;
@@ -135,8 +135,8 @@ impl Snapshot {
         // Nothing is allocated from here on.
         heap::keep_for_simulator(heap::used_by_simulator());
         let pages = regions.iter().map(|region| region.addresses.len() / PAGE).sum();
-        let copies = aside::zeroed::<Page>(pages)?;
-        let (is_written, written) = (aside::zeroed(pages)?, aside::zeroed(pages)?);
+        let copies = shared::zeroed::<Page>(pages)?;
+        let (is_written, written) = (shared::zeroed(pages)?, shared::zeroed(pages)?);
         let copy = |region: &Region, address, place: usize, entry| {
             if region.is_of_file || entry & (IS_PRESENT | IS_SWAPPED) != 0 {
                 // SAFETY: invariants 1 and 2. The bytes are only ever copied back.
@@ -147,7 +147,17 @@ impl Snapshot {
         Ok(Self { regions, page_map, copies, is_written, written, written_count: 0, faults: -1 })
     }
 
+    /// Those that this run or an earlier one has written.
+    pub(super) fn written_pages(&mut self) -> Result<impl Iterator<Item = Range<usize>>, i32> {
+        self.find_written_pages()?;
+        Ok(self.written[..self.written_count].iter().map(|[address, _]| *address..address + PAGE))
+    }
+
     fn find_written_pages(&mut self) -> Result<(), i32> {
+        let faults = count_faults();
+        if mem::replace(&mut self.faults, faults) == faults {
+            return Ok(());
+        }
         each_page(&self.regions, &self.page_map, |_, address, place, entry| {
             let is_own =
                 entry & (IS_PRESENT | IS_EXCLUSIVE | IS_OF_FILE) == IS_PRESENT | IS_EXCLUSIVE;
@@ -170,10 +180,7 @@ impl Snapshot {
             mappings::remove_those_of_run()?;
             heap::wipe();
         }
-        let faults = count_faults();
-        if mem::replace(&mut self.faults, faults) != faults {
-            self.find_written_pages()?;
-        }
+        self.find_written_pages()?;
         for &[address, place] in &self.written[..self.written_count] {
             // SAFETY: the caller's, and invariants 1 and 2.
             unsafe { ptr::copy_nonoverlapping(&self.copies[place], address as *mut Page, 1) };

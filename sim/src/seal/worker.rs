@@ -1,115 +1,35 @@
 //! The process in which runs are made.
-//!
-//! Invariants:
-//! 1. From the snapshot on, the worker runs on a stack of its own, which a rewind leaves alone.
-//! 2. Between two runs, that stack points to nothing that was allocated since the snapshot, but for
-//!    the request. That lies in the simulator's heap, which a rewind does not wipe.
 
-#![expect(unsafe_code, reason = "rewinds the process")]
-
-use super::aside::{self, Desk};
-use super::rewind::{Regions, Snapshot};
-use super::{Server, channel, crash, process};
-use crate::capture::heap;
-use crate::capture::trap::{self, Trapping};
-use crate::os::table;
-use crate::threads::spares;
-use corosensei::stack::{DefaultStack, Stack};
-use std::cell::{Cell, RefCell};
-use std::io::{self, Read};
+use super::fork_server::Preparation;
+use super::shared::Board;
+use super::{Server, channel};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering::Relaxed;
 
-const STACK_SIZE: usize = 8 << 20;
-/// For a request, and for the replies to one.
-const LARGEST_MESSAGE: usize = 2 << 30;
-
+/// What a fork server gives each of its workers.
+#[derive(Clone, Copy)]
 pub(super) struct Terms<'a> {
     pub(super) socket: &'a UnixStream,
     pub(super) server: &'a dyn Server,
-    pub(super) desk: &'static Desk,
-    pub(super) first_descriptor: i32,
-    pub(super) always_forks: bool,
+    pub(super) board: &'static Board,
+    pub(super) preparation: &'a Preparation,
 }
 
-pub(super) struct Worker<'a> {
-    pub(super) terms: Terms<'a>,
-    replies: RefCell<&'static mut [u8]>,
-    replied: Cell<usize>,
-}
-
-pub(super) fn work(terms: Terms) {
-    let (socket, desk) = (terms.socket, terms.desk);
-    let worked = DefaultStack::new(STACK_SIZE).and_then(|stack| {
-        let own_stack = stack.limit().get()..stack.base().get();
-        corosensei::on_stack(stack, || prepare_and_serve(terms, own_stack))
-    });
-    // At the end of its input this goes nowhere.
-    if let Err(error) = worked {
-        _ = channel::send(socket, Err(&format!("could not go on: {error}")));
-    }
-    desk.is_over.store(true, Relaxed);
-}
-
-fn prepare_and_serve(terms: Terms, own_stack: std::ops::Range<usize>) -> io::Result<()> {
-    let regions = Regions::list(own_stack)?;
-    let requests = aside::zeroed::<u8>(LARGEST_MESSAGE)?;
-    let replies = RefCell::new(aside::zeroed(LARGEST_MESSAGE)?);
-    let worker = Worker { terms, replies, replied: Cell::new(0) };
-    let _handling = crash::handle_for(&worker)?;
-    let _trapping = Trapping::begin().map_err(io::Error::from_raw_os_error)?;
-    trap::trap_time_stamps(true);
-    table::take_is_spoiled();
-    let threads = spares::made();
-    let mut snapshot = Snapshot::take(regions, worker.terms.first_descriptor)?;
-
-    let Terms { mut socket, server, desk, always_forks, .. } = worker.terms;
-    loop {
-        let (length, _) = channel::receive_header(socket)?;
-        let request = requests.get_mut(..length).ok_or(io::ErrorKind::FileTooLarge)?;
-        socket.read_exact(request)?;
-        desk.owes_reply.store(true, Relaxed);
-        let request = Box::leak(server.read(request));
-        let kept = heap::used_by_simulator();
-        for nth in 0.. {
-            heap::keep_for_simulator(kept);
-            desk.runs.fetch_add(1, Relaxed);
-            let reply = request.answer(nth, &desk.pulse);
-            worker.add_reply(&reply.bytes);
-            let has_more = reply.has_more;
-            drop(reply);
-            desk.threads.store(spares::made(), Relaxed);
-            let can_rewind =
-                !always_forks && !table::take_is_spoiled() && spares::made() == threads;
-            if !can_rewind || !has_more {
-                worker.send_replies();
-            }
-            // SAFETY: invariants 1 and 2.
-            if !can_rewind || unsafe { snapshot.restore() }.is_err() {
-                worker.send_replies();
-                process::exit();
-            }
-            if !has_more {
-                break;
-            }
-        }
-    }
-}
-
-impl Worker<'_> {
-    pub(super) fn add_reply(&self, bytes: &[u8]) {
-        let (start, end) = (self.replied.get(), self.replied.get() + bytes.len());
-        self.replies.borrow_mut()[start..end].copy_from_slice(bytes);
-        self.replied.set(end);
-    }
-
-    /// Does nothing if they have been sent.
-    pub(super) fn send_replies(&self) {
-        let Terms { socket, desk, .. } = self.terms;
-        if desk.owes_reply.swap(false, Relaxed) {
-            desk.is_over.store(true, Relaxed);
-            let sent = channel::send(socket, Ok(&self.replies.borrow()[..self.replied.take()]));
-            desk.is_over.store(sent.is_err(), Relaxed);
-        }
-    }
+/// Makes the first run of one request. OS threads cannot be put back, so the process then ends.
+pub(super) fn work_once(terms: Terms) {
+    let Terms { socket, server, board, .. } = terms;
+    let Ok(Ok(request)) = channel::receive(socket) else {
+        return board.is_over.store(true, Relaxed);
+    };
+    board.owes_reply.store(true, Relaxed);
+    board.runs.fetch_add(1, Relaxed);
+    #[cfg(kernel)]
+    let mut has_changed_captures = || terms.preparation.captured.has_changed_in(0..usize::MAX);
+    #[cfg(not(kernel))]
+    let mut has_changed_captures = || false;
+    let reply = Box::leak(server.read(&request)).answer(0, &board.pulse, &mut has_changed_captures);
+    #[cfg(captures)]
+    super::coverage::add_to_shared();
+    board.owes_reply.store(false, Relaxed);
+    board.is_over.store(channel::send(socket, Ok(&reply.bytes)).is_err(), Relaxed);
 }

@@ -22,8 +22,7 @@ impl Exhaustive {
         Self { preemptions: bound, budget: 100_000, reduce: true }
     }
 
-    /// The most schedules to run; 100,000 by default. Spending it fails the test, unless a
-    /// second search with no switch point in plain code ends within it.
+    /// The most schedules to run; 100,000 by default. Spending it fails the test.
     pub fn budget(self, schedules: u64) -> Self {
         Self { budget: schedules, ..self }
     }
@@ -98,12 +97,12 @@ pub(crate) struct Explorer {
     path: Path,
     forks: Vec<Fork>,
     spent: usize,
-    is_lingering: bool,
+    overlaps_probes: bool,
 }
 
 impl Explorer {
     pub(crate) fn new(path: Path) -> Self {
-        Self { path, forks: Vec::new(), spent: 0, is_lingering: false }
+        Self { path, forks: Vec::new(), spent: 0, overlaps_probes: false }
     }
 
     fn fork(&mut self, options: u64, state: Option<u64>) -> u64 {
@@ -131,7 +130,7 @@ impl Strategy for Explorer {
         };
         let running = if view.would_preempt() { view.point.thread.0 } else { 0 };
         let state = mix(history, running.into());
-        let is_all_charged = view.would_preempt() || self.is_lingering;
+        let is_all_charged = view.would_preempt() || self.overlaps_probes;
         // Going on with a thread that yields costs too, or a spin loop would have no end.
         let costs = |thread: ThreadId| {
             let is_running = view.can_continue && thread == view.point.thread;
@@ -159,8 +158,12 @@ impl Strategy for Explorer {
         }
     }
 
-    fn begin_lingering(&mut self) {
-        self.is_lingering = true;
+    fn begin_overlapping_probes(&mut self) {
+        self.overlaps_probes = true;
+    }
+
+    fn needs_history(&self) -> bool {
+        true
     }
 
     fn take_forks(&mut self) -> Vec<Fork> {

@@ -7,19 +7,23 @@ pub(crate) mod burst;
 pub(crate) mod class;
 mod conflicts;
 pub(crate) mod exhaustive;
+pub(crate) mod guide;
 pub(crate) mod history;
 mod leaning;
 pub(crate) mod nearby;
 pub(crate) mod order;
+pub(crate) mod points;
 pub(crate) mod portfolio;
 pub(crate) mod profile;
 pub(crate) mod random;
 mod ranks;
 pub(crate) mod recipe;
 pub(crate) mod script;
+pub(crate) mod stored;
 
 use class::Grain;
 use exhaustive::Fork;
+pub(crate) use points::{Point, PointClass};
 use reloop::platform::Odds;
 use reloop_model::{Access, ThreadId};
 use serde::{Deserialize, Serialize};
@@ -35,25 +39,30 @@ const IS_PLAIN_RANDOM: bool = option_env!("_RELOOP_PLAIN_RANDOM").is_some();
 
 /// What a thread will do when it next runs.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Op {
+pub(crate) struct Op<Object = u32> {
+    pub(crate) class: PointClass,
     pub(crate) access: Access,
-    /// Numbered from 1 in order of first use; 0 is none in particular.
-    pub(crate) object: u32,
+    /// A strategy sees a number: from 1 in order of first use, and 0 for none in particular.
+    pub(crate) object: Object,
     pub(crate) site: &'static Location<'static>,
-    /// Whether the step is in code that does not know of Reloop. Then `site` is the simulator's,
-    /// and only the thread's stack can say where it is.
-    pub(crate) is_foreign: bool,
     /// For an atomic operation, a hash of its place in this build, and otherwise 0.
     pub(crate) code: u16,
 }
 
 impl Op {
-    pub(crate) fn at(access: Access, object: u32, site: &'static Location<'static>) -> Self {
-        Self { access, object, site, is_foreign: false, code: 0 }
+    /// What a thread does first after a wait.
+    pub(crate) fn after_wait(access: Access, site: &'static Location<'static>) -> Self {
+        Self { class: PointClass::Wait, access, object: 0, site, code: 0 }
     }
 
     pub(crate) fn is_atomic(self) -> bool {
-        self.code != 0
+        self.class == PointClass::Atomic
+    }
+
+    /// Whether the step is in code that does not know of Reloop. Then `site` is the simulator's,
+    /// and only the thread's stack can say where it is.
+    pub(crate) fn is_external(self) -> bool {
+        !matches!(self.class, PointClass::Reloop | PointClass::Once | PointClass::Wait)
     }
 
     /// Equal for steps of one kind at one place in the source. Only ever compare it: it changes
@@ -86,7 +95,7 @@ pub(crate) struct Candidate {
 impl Candidate {
     /// A stall that lasts until `deadline`.
     pub(crate) fn clock(deadline: u64) -> Self {
-        let op = Op::at(Access::Resume, 0, Location::caller());
+        let op = Op::after_wait(Access::Resume, Location::caller());
         Self { thread: CLOCK, position: 0, op, since: deadline, class: deadline }
     }
 }
@@ -150,15 +159,6 @@ impl Step {
     }
 }
 
-/// Where a decision falls: after this many switch points and waits of the thread that ran last.
-///
-/// Unlike a step number, it stays put when other threads are reordered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Point {
-    pub(crate) thread: ThreadId,
-    pub(crate) nth: u32,
-}
-
 /// One decision, among at least two candidates.
 pub(crate) struct View<'a> {
     /// The clock, if offered, is last.
@@ -166,7 +166,9 @@ pub(crate) struct View<'a> {
     /// Whether the first candidate is the thread that was running.
     pub(crate) can_continue: bool,
     pub(crate) point: Point,
-    /// The decisions in a row that the running thread has won.
+    /// How many switch points that thread has come to.
+    pub(crate) age: u32,
+    /// The steps in a row at which the running thread has kept a rival waiting.
     pub(crate) streak: u32,
     /// See [`history`]. Only for the exhaustive search, and once the body has begun.
     pub(crate) history: Option<u64>,
@@ -224,11 +226,16 @@ pub(crate) trait Strategy: Send {
     }
 
     /// From here on threads wait at every probe, which must not multiply the orders without bound.
-    fn begin_lingering(&mut self) {}
+    fn begin_overlapping_probes(&mut self) {}
 
     /// Where to start a sample of many ready threads; `None` to be shown all of them.
     fn sample_offset(&mut self) -> Option<usize> {
         None
+    }
+
+    /// Whether it prunes by [`View::history`], which takes time to keep.
+    fn needs_history(&self) -> bool {
+        false
     }
 
     /// How finely to tell threads apart.

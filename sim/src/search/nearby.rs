@@ -1,8 +1,10 @@
 //! Variations of a saved schedule, for code that has changed since.
 
-use super::CLOCK;
+use super::portfolio::Portfolio;
 use super::random::{Random, Stream};
-use super::script::Move;
+use super::script::{Move, Script};
+use super::{CLOCK, Strategy, View};
+use reloop::platform::Odds;
 use reloop_model::ThreadId;
 
 /// How many variations there are.
@@ -15,6 +17,8 @@ const FARTHEST: i32 = 12;
 enum Change {
     /// This thread, or every thread, has more switch points or fewer.
     Points(Option<ThreadId>),
+    /// This thread has more optional points or fewer, just before its moves.
+    Between(ThreadId),
     /// More threads or fewer are started before this one.
     Threads(ThreadId),
     /// More choices or fewer come before those saved.
@@ -29,7 +33,8 @@ pub(crate) fn nearby(saved: &[Move], seed: u64) -> impl Iterator<Item = Vec<Move
             Move::Run { point, thread, .. } => {
                 let threads = [point.thread, thread].into_iter().filter(|it| *it != CLOCK);
                 let points = [Some(point.thread), None].map(Change::Points);
-                points.into_iter().chain(threads.map(Change::Threads)).collect()
+                let between = point.then.map(|_| Change::Between(point.thread));
+                between.into_iter().chain(points).chain(threads.map(Change::Threads)).collect()
             }
             Move::Choose { .. } => vec![Change::Choices],
         };
@@ -63,6 +68,11 @@ fn follow(change: Change, by: i32, step: &mut Move) {
         {
             point.nth = point.nth.saturating_add_signed(by);
         }
+        (Change::Between(only), Move::Run { point, .. }) if only == point.thread => {
+            if let Some((_, nth)) = &mut point.then {
+                *nth = nth.saturating_add_signed(by);
+            }
+        }
         (Change::Threads(first), Move::Run { point, thread, .. }) => {
             for id in [&mut point.thread, thread].into_iter().filter(|id| **id >= first) {
                 id.0 = id.0.saturating_add_signed(by).max(1);
@@ -70,5 +80,40 @@ fn follow(change: Change, by: i32, step: &mut Move) {
         }
         (Change::Choices, Move::Choose { nth, .. }) => *nth = nth.saturating_add_signed(by),
         _ => {}
+    }
+}
+
+/// Keeps a saved schedule's choices, and searches for the order of threads anew. That is for code
+/// in which no shift brings the saved switches back.
+pub(crate) struct Neighbour {
+    search: Portfolio,
+    /// The first has all the saved choices, and the second those that are yet to be made.
+    saved: [Script; 2],
+    /// Whether the choices that have no label of a saved one are drawn, and not left at 0.
+    draws_other_choices: bool,
+}
+
+impl Neighbour {
+    pub(crate) fn new(seed: u64, moves: &[Move]) -> Self {
+        let (search, saved) = (Portfolio::new(seed, None), [moves; 2].map(Script::new));
+        Self { search, saved, draws_other_choices: seed % 3 == 2 }
+    }
+}
+
+impl Strategy for Neighbour {
+    fn pick(&mut self, view: &View) -> ThreadId {
+        self.search.pick(view)
+    }
+
+    fn choose(&mut self, label: &'static str, nth: u32, odds: Odds) -> u64 {
+        let [all, left] = &mut self.saved;
+        if self.draws_other_choices && !all.has_choice(label) {
+            return self.search.choose(label, nth, odds);
+        }
+        left.choose(label, nth, odds)
+    }
+
+    fn offers_stall(&mut self) -> bool {
+        self.search.offers_stall()
     }
 }

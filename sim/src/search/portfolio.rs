@@ -9,7 +9,7 @@ use super::profile::{Focus, Profile};
 use super::random::{Random, Stream, mix, mix_text, scramble};
 use super::ranks::{Ranks, WITHIN_CLASS};
 use super::recipe::{Method, Recipe, needs_foci};
-use super::{CLOCK, Candidates, IS_PLAIN_RANDOM, Strategy, View};
+use super::{CLOCK, Candidates, IS_PLAIN_RANDOM, PointClass, Strategy, View};
 use reloop::platform::Odds;
 use reloop_model::{Access, ThreadId};
 use rustc_hash::FxHashMap;
@@ -76,7 +76,7 @@ impl Portfolio {
             return true;
         }
         self.impatience += match view.next_access() {
-            _ if view.point.nth < YOUNG => 1,
+            _ if view.age < YOUNG => 1,
             Some(Access::Post) => 1,
             Some(Access::Yield) => 256,
             _ => 16,
@@ -92,7 +92,7 @@ impl Portfolio {
         let Some(running) = view.running() else { return false };
         match (running.op.access, self.recipe.method) {
             // A thread that yields to Linux often goes straight on.
-            (Access::Yield, _) if running.op.is_foreign => self.random.chance(0.5),
+            (Access::Yield, _) if running.op.is_external() => self.random.chance(0.5),
             (Access::Yield, _) => true,
             (_, Method::ClassWalk { leave }) => self.random.chance(leave),
             _ => false,
@@ -167,6 +167,11 @@ fn rank_then_thread(rank: u64, random: &mut Random) -> u64 {
 
 impl Strategy for Portfolio {
     fn pick(&mut self, view: &View) -> ThreadId {
+        if view.running().is_some_and(|running| running.op.class == PointClass::Clock) {
+            // One such stall uses up the run's allowance, so some seeds must keep it for late.
+            let rate = [0.5, 0.1, 0.01][(self.salt % 3) as usize];
+            return if self.random.chance(rate) { CLOCK } else { view.point.thread };
+        }
         self.decisions += 1;
         if IS_PLAIN_RANDOM || self.is_fair_now(view) {
             return self.random.one_of(view.candidates.threads);

@@ -14,6 +14,9 @@ pub(crate) const PROFILED_SEED: u64 = 0;
 /// Under the hooks these are profiled too, since one run takes only some of the paths.
 pub(crate) const MORE_PROFILED_SEEDS: [u64; 3] = [1, 2, 8];
 
+/// Of each profiled run. More would only cost memory.
+pub(crate) const MOST_PROFILED_TURNS: usize = 200_000;
+
 /// The steps that a run concentrates on.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Focus {

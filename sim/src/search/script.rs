@@ -60,6 +60,10 @@ impl Script {
         }
         script
     }
+
+    pub(super) fn has_choice(&self, label: &str) -> bool {
+        self.choices.iter().any(|choice| choice.0 == label)
+    }
 }
 
 impl Strategy for Script {

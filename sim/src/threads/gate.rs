@@ -26,10 +26,11 @@ impl Gate {
         *waited.unwrap_or_else(PoisonError::into_inner) = false;
     }
 
-    /// Returns whether it is open, and leaves it so.
+    /// As [`wait`](Self::wait). Returns whether it was opened in time.
     pub(crate) fn wait_at_most(&self, limit: Duration) -> bool {
+        let _captures = captures::off();
         let is_open = self.is_open.lock().unwrap_or_else(PoisonError::into_inner);
         let waited = self.opened.wait_timeout_while(is_open, limit, |open| !*open);
-        *waited.unwrap_or_else(PoisonError::into_inner).0
+        std::mem::take(&mut *waited.unwrap_or_else(PoisonError::into_inner).0)
     }
 }

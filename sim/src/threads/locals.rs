@@ -44,8 +44,6 @@ static MODULES: OnceLock<Vec<Module>> = OnceLock::new();
 
 pub(super) struct Locals {
     pointer: usize,
-    /// Where glibc keeps the thread's id. `pthread_join` waits for it to become zero.
-    id: &'static AtomicU32,
     is_used: bool,
 }
 
@@ -106,22 +104,60 @@ fn block_size() -> usize {
     })
 }
 
+impl Module {
+    /// `None` for libc, and for a module whose thread-locals this thread does not have at `start`.
+    fn at(start: usize, module: &libc::dl_phdr_info, header: &libc::Elf64_Phdr) -> Option<Self> {
+        // SAFETY: libc gives each thread a valid errno.
+        let (errno, size) = (unsafe { libc::__errno_location() }.addr(), header.p_memsz as usize);
+        let image = (module.dlpi_addr + header.p_vaddr) as *const u8;
+        // SAFETY: the header gives the image's place and length. A module from start-up stays loaded,
+        // and any other is used only while the loader lists it.
+        let image = unsafe { slice::from_raw_parts(image, header.p_filesz as usize) };
+        let offset = thread_pointer().wrapping_sub(start);
+        (start != 0 && !(start..start + size).contains(&errno)).then_some(Self {
+            offset,
+            image,
+            size,
+        })
+    }
+
+    /// # Safety
+    /// `start` must be where a thread has this module's thread-locals, and nothing may be using them.
+    unsafe fn renew(&self, start: *mut u8) {
+        // SAFETY: the caller's.
+        unsafe {
+            start.copy_from_nonoverlapping(self.image.as_ptr(), self.image.len());
+            start.add(self.image.len()).write_bytes(0, self.size - self.image.len());
+        }
+    }
+}
+
 /// Those that lie just below the calling thread's pointer, as all do that were there at start-up.
 fn own_modules() -> Vec<Module> {
-    // SAFETY: libc gives each thread a valid errno.
-    let errno = unsafe { libc::__errno_location() }.addr();
     let mut modules = Vec::new();
     each_module(|module, header| {
-        let (start, size) = (module.dlpi_tls_data.addr(), header.p_memsz as usize);
-        let offset = thread_pointer().wrapping_sub(start);
-        if offset < block_size() && !(start..start + size).contains(&errno) {
-            let image = (module.dlpi_addr + header.p_vaddr) as *const u8;
-            // SAFETY: the header gives the image's place and length, and such a module stays loaded.
-            let image = unsafe { slice::from_raw_parts(image, header.p_filesz as usize) };
-            modules.push(Module { offset, image, size });
-        }
+        let module = Module::at(module.dlpi_tls_data.addr(), module, header);
+        modules.extend(module.filter(|module| module.offset < block_size()));
     });
     modules
+}
+
+/// For a new thread on a block that another has used. The thread-locals of a library that was
+/// loaded later may be anywhere, and only the thread itself can ask where.
+pub(super) fn renew_those_of_loaded_libraries() {
+    unsafe extern "C" {
+        fn __tls_get_addr(module_and_offset: &[usize; 2]) -> *mut u8;
+    }
+    let known = MODULES.get().map_or(&[][..], Vec::as_slice);
+    each_module(|module, header| {
+        // SAFETY: the loader has given the module that number.
+        let start = unsafe { __tls_get_addr(&[module.dlpi_tls_modid, 0]) };
+        let is_new = |module: &Module| known.iter().all(|other| other.offset != module.offset);
+        if let Some(module) = Module::at(start.addr(), module, header).filter(is_new) {
+            // SAFETY: they are the calling thread's, which has run no code of that library yet.
+            unsafe { module.renew(start) };
+        }
+    });
 }
 
 extern "C" fn donate(will: *mut c_void) -> *mut c_void {
@@ -139,15 +175,13 @@ extern "C" fn donate(will: *mut c_void) -> *mut c_void {
 }
 
 /// Blocks are mapped side by side, so that a rewind can ask about many in one call.
-pub(super) struct Blocks {
+struct Blocks {
     unused: Range<usize>,
 }
 
-impl Blocks {
-    pub(super) const fn new() -> Self {
-        Self { unused: 0..0 }
-    }
+static BLOCKS: Lock<Blocks> = Lock::new(Blocks { unused: 0..0 });
 
+impl Blocks {
     fn take(&mut self) -> io::Result<*mut c_void> {
         if self.unused.is_empty() {
             let size = BLOCKS_AT_ONCE * block_size();
@@ -167,10 +201,13 @@ impl Blocks {
 }
 
 impl Locals {
-    pub(super) fn new(blocks: &Lock<Blocks>) -> io::Result<Self> {
+    pub(super) fn new() -> io::Result<Self> {
+        if !Self::can_be_lent() {
+            return Err(io::Error::other("programs may not set the thread pointer here"));
+        }
         MODULES.get_or_init(own_modules);
         let will = Will { pointer: 0.into(), id: 0.into(), is_alive: 1.into() };
-        let block = blocks.lock().take()?;
+        let block = BLOCKS.lock().take()?;
         // SAFETY: the block is new and stays mapped (invariant 1), and we wait below for the end
         // of the thread that is lent the will.
         let error = unsafe {
@@ -201,7 +238,7 @@ impl Locals {
         let id = record.iter().rfind(|word| word.load(SeqCst) == will.id.load(SeqCst));
         let id = id.ok_or_else(|| io::Error::other("glibc's record of a thread has no id"))?;
         id.store(NEXT_ID.fetch_add(1, SeqCst), SeqCst);
-        Ok(Self { pointer, id, is_used: false })
+        Ok(Self { pointer, is_used: false })
     }
 
     /// What `pthread_self` gives a thread that uses these.
@@ -210,25 +247,16 @@ impl Locals {
     }
 
     /// Makes them as a new thread finds them. No suspended coroutine may be using them.
-    pub(super) fn reset(&mut self) {
+    /// Returns whether another thread has had them.
+    pub(super) fn reset(&mut self) -> bool {
         if !mem::take(&mut self.is_used) {
-            return;
+            return false;
         }
-        for Module { offset, image, size } in MODULES.get().into_iter().flatten() {
-            let start = (self.pointer - offset) as *mut u8;
+        for module in MODULES.get().into_iter().flatten() {
             // SAFETY: each thread has the module at this offset, and invariant 2 holds.
-            unsafe {
-                start.copy_from_nonoverlapping(image.as_ptr(), image.len());
-                start.add(image.len()).write_bytes(0, size - image.len());
-            }
+            unsafe { module.renew((self.pointer - module.offset) as *mut u8) };
         }
-    }
-
-    /// Lets a real `pthread_join` of the handle return. They are never used again.
-    pub(super) fn retire(self) {
-        self.id.store(0, SeqCst);
-        // SAFETY: invariant 1.
-        unsafe { libc::syscall(libc::SYS_futex, self.id.as_ptr(), libc::FUTEX_WAKE, c_int::MAX) };
+        true
     }
 
     /// Makes these the calling thread's locals.
@@ -243,7 +271,7 @@ impl Locals {
     }
 
     /// Whether programs may set the thread pointer here.
-    pub(super) fn can_be_lent() -> bool {
+    fn can_be_lent() -> bool {
         const FSGSBASE: u64 = 1 << 1;
         // SAFETY: it only reads what Linux told the program at start-up.
         unsafe { libc::getauxval(libc::AT_HWCAP2) & FSGSBASE != 0 }

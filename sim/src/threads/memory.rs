@@ -1,8 +1,7 @@
 //! The stack and the thread-locals of one coroutine. They are slow to make, so they are reused.
 
-#[cfg(kernel)]
 use super::locals::Locals;
-use super::{Engine, Guard, Lock, captures};
+use super::{Lock, captures};
 use corosensei::stack::{DefaultStack, Stack as _};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -42,34 +41,24 @@ impl Spares {
     }
 }
 
-/// Without thread-locals and with them.
-static SPARES: [Lock<Spares>; 2] = [const { Lock::new(Spares::new()) }; 2];
+static SPARES: Lock<Spares> = Lock::new(Spares::new());
 
 static MADE: AtomicUsize = AtomicUsize::new(0);
-
-fn spare_list(has_locals: bool) -> Guard<'static, Spares> {
-    SPARES[usize::from(has_locals)].lock()
-}
 
 pub(crate) struct ThreadMemory {
     /// How many were made before it.
     number: usize,
     /// The last is the one to run on. The first has the usual size.
     pub(super) stacks: Vec<DefaultStack>,
-    #[cfg(kernel)]
-    pub(super) locals: Option<Locals>,
+    pub(super) locals: Locals,
 }
 
 impl ThreadMemory {
     /// For a thread that asks for a stack of `size` bytes.
-    pub(crate) fn take(engine: Engine, size: usize) -> io::Result<Self> {
+    pub(crate) fn take(size: usize) -> io::Result<Self> {
         let _captures = captures::off();
-        let spare = spare_list(engine == Engine::Kernel).take();
-        let mut memory = spare.map_or_else(|| Self::new(engine), Ok)?;
-        #[cfg(kernel)]
-        if let Some(locals) = &mut memory.locals {
-            locals.reset();
-        }
+        let spare = SPARES.lock().take();
+        let mut memory = spare.map_or_else(Self::new, Ok)?;
         if size > STACK_SIZE {
             // As the program's own mapping, so that the spares keep their addresses when sealed.
             let large = {
@@ -81,22 +70,14 @@ impl ThreadMemory {
         Ok(memory)
     }
 
-    #[cfg_attr(not(kernel), expect(unused_variables))]
-    fn new(engine: Engine) -> io::Result<Self> {
-        Ok(Self {
-            number: MADE.fetch_add(1, Relaxed),
-            stacks: vec![DefaultStack::new(STACK_SIZE + OWN_FRAMES)?],
-            #[cfg(kernel)]
-            locals: (engine == Engine::Kernel).then(spares::new_locals).transpose()?,
-        })
+    fn new() -> io::Result<Self> {
+        let (stacks, locals) = (vec![DefaultStack::new(STACK_SIZE + OWN_FRAMES)?], Locals::new()?);
+        Ok(Self { number: MADE.fetch_add(1, Relaxed), stacks, locals })
     }
 
-    /// What `pthread_self` will give its thread, if that has thread-locals of its own.
-    pub(crate) fn handle(&self) -> Option<usize> {
-        #[cfg(kernel)]
-        return self.locals.as_ref().map(Locals::handle);
-        #[cfg(not(kernel))]
-        None
+    /// What `pthread_self` will give its thread.
+    pub(crate) fn handle(&self) -> usize {
+        self.locals.handle()
     }
 
     /// The addresses of its stack. The first page is the guard.
@@ -108,53 +89,28 @@ impl ThreadMemory {
     pub(crate) fn recycle(mut self) {
         let _captures = captures::off();
         self.stacks.truncate(1);
-        spare_list(self.handle().is_some()).add(self);
-    }
-
-    /// For an ended thread whose handle has outlived its run, and may yet be joined for real.
-    pub(crate) fn retire(self) {
-        #[cfg(kernel)]
-        if let Some(locals) = self.locals {
-            locals.retire();
-        }
+        SPARES.lock().add(self);
     }
 }
 
 /// The kernel's spare threads, as a sealed process prepares them.
 #[cfg(kernel)]
 pub(crate) mod spares {
-    use super::{Engine, Locals, Lock, MADE, Range, Relaxed, Spares, ThreadMemory, io, spare_list};
-    use crate::threads::locals::Blocks;
+    use super::{MADE, Range, Relaxed, SPARES, ThreadMemory, io};
 
-    static BLOCKS: Lock<Blocks> = Lock::new(Blocks::new());
-
-    pub(super) fn new_locals() -> io::Result<Locals> {
-        if !Locals::can_be_lent() {
-            return Err(io::Error::other("programs may not set the thread pointer here"));
-        }
-        Locals::new(&BLOCKS)
-    }
-
-    /// How many have been made since [`forget`].
     pub(crate) fn made() -> usize {
         MADE.load(Relaxed)
-    }
-
-    pub(crate) fn forget() {
-        std::mem::forget(std::mem::replace(&mut *spare_list(true), Spares::new()));
-        *BLOCKS.lock() = Blocks::new();
-        MADE.store(0, Relaxed);
     }
 
     /// A run gets the same ones in the same order, whether they were made ahead or not.
     pub(crate) fn make_up_to(count: usize) -> io::Result<()> {
         while made() < count {
-            ThreadMemory::new(Engine::Kernel)?.recycle();
+            ThreadMemory::new()?.recycle();
         }
         Ok(())
     }
 
     pub(crate) fn stacks() -> Vec<Range<usize>> {
-        spare_list(true).by_number.iter().flatten().map(ThreadMemory::stack).collect()
+        SPARES.lock().by_number.iter().flatten().map(ThreadMemory::stack).collect()
     }
 }

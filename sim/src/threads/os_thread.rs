@@ -47,3 +47,17 @@ pub(crate) fn sleep_for_ever() -> ! {
         std::thread::sleep(Duration::MAX);
     }
 }
+
+/// The text of `error`, with the limit that is its likely cause, if one is set.
+pub(crate) fn explain_refusal(error: &io::Error) -> String {
+    let is_of_memory =
+        matches!(error.kind(), io::ErrorKind::OutOfMemory | io::ErrorKind::WouldBlock);
+    #[cfg(unix)]
+    let limit = rustix::process::getrlimit(rustix::process::Resource::As).current;
+    #[cfg(not(unix))]
+    let limit = None::<u64>;
+    match limit.filter(|_| is_of_memory) {
+        Some(bytes) => format!("{error}; `ulimit -v` limits each process to {} KiB", bytes / 1_024),
+        None => error.to_string(),
+    }
+}

@@ -35,7 +35,10 @@ impl Carrier {
         member: Member,
     ) -> io::Result<Self> {
         let name = format!("{}carrier-{number}", common.thread_prefix);
-        let thread = Thread::register(&common.env, ThreadInfo::new(name, ThreadKind::Other));
+        let thread = Thread::register(
+            &common.env,
+            ThreadInfo::of_service(name, reloop_model::Service::Carrier),
+        );
         let mailbox = Arc::new(Mailbox::new());
         let (inbox, its_common) = (Inbox(mailbox.clone()), common.clone());
         thread.start(&common.env, move || {

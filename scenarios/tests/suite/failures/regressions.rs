@@ -127,7 +127,7 @@ fn after_the_code_changes_the_bug_is_found_near_it() {
 #[test]
 fn after_a_fix_it_passes_and_says_that_it_no_longer_fits() {
     let report = test(holding(&*SAVED).path(), Code::Fixed).unwrap();
-    let warning = "a.regression no longer fits the code; 128 schedules near it passed";
+    let warning = "a.regression no longer fits the code; 640 schedules near it passed";
     assert!(report.warnings().iter().any(|it| it.ends_with(warning)), "{:?}", report.warnings());
     assert_eq!(report.runs(), 64);
 }
@@ -143,7 +143,7 @@ fn it_may_be_saved_as_an_editor_on_windows_would() {
 fn a_damaged_or_newer_file_is_named_with_its_line() {
     let line_of = |start: &str| SAVED.lines().position(|line| line.starts_with(start)).unwrap() + 1;
     let cases = [
-        ("regression 2", "regression 3", line_of("reloop"), "it has format 3, and this version"),
+        ("regression 3", "regression 4", line_of("reloop"), "it has format 4, and this version"),
         ("\nseed ", "\nseed x", line_of("seed"), "expected `seed` and its value"),
         ("\nswitch", "\n<<<<<<< HEAD\nswitch", line_of("switch"), "expected a switch, pick"),
         ("\nend\n", "\n", line_of("end") - 1, "the file ends where `end` should come"),

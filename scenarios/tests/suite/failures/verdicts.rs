@@ -1,9 +1,9 @@
 //! Runs that are long, odd or badly set up, and must still get the right verdict.
 
-use crate::support::{assert_passes_alone, assert_says, ms, run, simulated, this_binary};
+use crate::support::{assert_says, ms, run, simulated, this_binary};
 use reloop::sync::{Arc, Mutex};
 use reloop::{Reactor, Result, probe, thread, time};
-use reloop_sim::{Mode, Sim};
+use reloop_sim::Sim;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -28,10 +28,10 @@ fn a_worker_may_sleep_for_weeks() {
     assert_eq!(report.runs(), 4);
 }
 
-/// Only natively does computing take time.
+/// Only natively does short work take time.
 fn is_native() -> bool {
     let start = time::now();
-    (0..100_000).any(|_| time::now() > start)
+    (0..50_000).any(|_| time::now() > start)
 }
 
 #[test]
@@ -84,7 +84,8 @@ fn a_spin_that_records_events_fails_with_its_seed() {
     assert_eq!(failure.unwrap_err().seed(), Some(0));
 }
 
-fn assert_a_spinning_destructor_is_waited_for_once(mode: Mode) {
+#[test]
+fn a_destructor_that_spins_during_a_panic_is_waited_for_only_once() {
     /// It counts its spins in a file, which a sealed process can reach too.
     struct Spinner(PathBuf);
     impl Drop for Spinner {
@@ -95,10 +96,10 @@ fn assert_a_spinning_destructor_is_waited_for_once(mode: Mode) {
             }
         }
     }
-    let tally = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("spins-{mode}"));
+    let tally = Path::new(env!("CARGO_TARGET_TMPDIR")).join("spins");
     fs::write(&tally, "").unwrap();
     let own_tally = tally.clone();
-    let sim = simulated().mode(mode).wall_limit(ms(300)).real_files(&tally);
+    let sim = simulated().wall_limit(ms(300)).real_files(&tally);
     let failure = sim.try_run(move |_| {
         let tally = own_tally.clone();
         async {
@@ -110,23 +111,6 @@ fn assert_a_spinning_destructor_is_waited_for_once(mode: Mode) {
     assert_says(&failure, &["the first fault"]);
     assert_eq!(failure.forced_switches(), None, "each attempt at shrinking would wait again");
     assert_eq!(fs::read_to_string(tally).unwrap(), "spin ");
-}
-
-#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
-#[test]
-fn a_destructor_that_spins_during_a_panic_is_waited_for_only_once() {
-    assert_a_spinning_destructor_is_waited_for_once(Mode::Sealed);
-}
-
-#[test]
-#[ignore = "the test below runs it, since its thread never ends"]
-fn a_destructor_spins_unsealed() {
-    assert_a_spinning_destructor_is_waited_for_once(Mode::Auto);
-}
-
-#[test]
-fn an_unsealed_destructor_that_spins_is_waited_for_only_once() {
-    assert_passes_alone("failures::verdicts::a_destructor_spins_unsealed");
 }
 
 #[test]
@@ -185,12 +169,6 @@ async fn an_instant_in_a_static_reaches_no_other_run() {
     let first = FIRST.get_or_init(std::time::Instant::now);
     time::sleep(ms(2)).await;
     assert!(first.elapsed() >= ms(2));
-}
-
-#[test]
-fn a_native_failure_after_unsealed_seeds_names_their_statics() {
-    let failure = simulated().seeds(1).native(true).try_run(async |_| assert!(!is_native()));
-    assert_says(failure.unwrap_err(), &["left something in a static", "Mode::Sealed"]);
 }
 
 async fn sell_last_seat(reactor: &Reactor) -> Result<()> {

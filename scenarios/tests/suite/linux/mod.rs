@@ -6,11 +6,10 @@ mod sockets;
 mod waits;
 
 use crate::support::{ms, simulated};
-use reloop_sim::{Mode, Sim};
+use reloop_sim::{Mode, Sim, Value};
 use std::fmt::Debug;
 use std::io;
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 /// Some descriptors, and the calls that can be made on them.
@@ -29,20 +28,19 @@ trait Subject: Sized + 'static {
 /// Makes `calls` in simulation and then on Linux. Returns their results, which were the same.
 #[track_caller]
 fn compare<S: Subject>(name: &str, calls: &[S::Call]) -> Vec<String> {
-    let ours = Arc::new(Mutex::new(Vec::new()));
-    let (record, script) = (ours.clone(), calls.to_vec());
-    simulated().seeds(1).max_stall(ms(0)).run_fn(move || {
+    let script = calls.to_vec();
+    let report = simulated().seeds(1).max_stall(ms(0)).run_fn(move || {
         let mut subject = S::new(true);
         let steps = script.iter().map(|call| {
             let result = subject.make(*call);
             std::thread::sleep(ms(1));
             (result, subject.state())
         });
-        let steps = Vec::from_iter(steps);
-        *record.lock().unwrap() = steps;
+        Value(Vec::from_iter(steps))
     });
 
-    let (ours, mut linux, mut story) = (ours.lock().unwrap(), S::new(false), String::new());
+    let ours: Vec<(String, String)> = report.results().remove(0);
+    let (mut linux, mut story) = (S::new(false), String::new());
     assert_eq!(ours.len(), calls.len());
     for (call, (result, state)) in calls.iter().zip(ours.iter()) {
         story += &format!("\n{call:?} = {result}");

@@ -3,14 +3,13 @@
 use super::{secs, sim};
 use crate::support::{assert_says, ms};
 use reloop_sim::hosts::{Fault, Faults, Host, Network};
-use reloop_sim::{Mode, Sim};
+use reloop_sim::{Mode, Sim, Value};
 use rustix::fs::FallocateFlags;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Result, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::FileExt;
-use std::sync::{Arc, Mutex};
 use std::thread::{self, sleep};
 use std::time::Instant;
 
@@ -34,19 +33,16 @@ fn write_safely(path: &str, bytes: &[u8]) -> Result<()> {
 
 /// All that `/data/a` may hold after `work` and then `end`, with each run of bytes as one.
 fn survivors(work: fn() -> Result<()>, end: fn(&Host)) -> Vec<String> {
-    let found = Arc::new(Mutex::new(BTreeSet::new()));
-    let seen = found.clone();
-    sim().seeds(200).ignore_variables().run_fn(move || {
+    let report = sim().seeds(200).ignore_variables().run_fn(move || {
         let host = with_disks().host_fn("db", || Ok(()));
         host.run_fn(work)??;
         end(&host);
         host.restart();
         let mut bytes = host.run_fn(|| fs::read("/data/a"))?.unwrap_or(b"gone".into());
         bytes.dedup();
-        seen.lock().unwrap().insert(String::from_utf8_lossy(&bytes).replace('\0', "0"));
-        reloop::Result::<_>::Ok(())
+        reloop::Result::<_>::Ok(Value(String::from_utf8_lossy(&bytes).replace('\0', "0")))
     });
-    Vec::from_iter(found.lock().unwrap().clone())
+    Vec::from_iter(BTreeSet::from_iter(report.results()))
 }
 
 #[test]

@@ -153,12 +153,11 @@ fn a_crash_stops_everything(sim: Sim, spawn_thread: fn(Box<dyn FnOnce() + Send>)
         Result::<_>::Ok(())
     });
     assert_eq!(report.summary().peak("counting"), Some(1));
-    assert_eq!(report.leaked_threads(), 0);
 }
 
 #[test]
 fn a_crash_stops_every_thread_and_runs_no_destructor() {
-    for mode in [Mode::Coroutines, Mode::Threads] {
+    for mode in [Mode::Sealed, Mode::Threads] {
         a_crash_stops_everything(sim().mode(mode), |body| drop(thread::spawn(body)));
     }
 }

@@ -7,7 +7,6 @@ use reloop_sim::{Mode, Sim};
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind, Read, Result, Write};
 use std::net::{TcpListener, TcpStream, UdpSocket};
-use std::sync::{Arc, Mutex};
 use std::thread::sleep;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -127,9 +126,7 @@ fn a_client_that_retries_outlasts_every_seeded_fault() {
 
 /// How 40 numbered datagrams arrive, over all seeds.
 fn fates_of_datagrams(fault: fn(&Network)) -> Vec<String> {
-    let fates = Arc::new(Mutex::new(BTreeSet::new()));
-    let seen = fates.clone();
-    sim().ignore_variables().run_fn(move || {
+    let report = sim().ignore_variables().run_fn(move || {
         let (network, inbox) = (Network::current(), UdpSocket::bind("0.0.0.0:9")?);
         let sender = network.host_fn("sender", || Ok(()));
         fault(&network);
@@ -151,10 +148,10 @@ fn fates_of_datagrams(fault: fn(&Network)) -> Vec<String> {
             ("repeated", distinct < got.len()),
             ("reordered", (0..got.len()).any(is_overtaken)),
         ];
-        seen.lock().unwrap().extend(checks.iter().filter(|it| it.1).map(|it| it.0.to_owned()));
-        reloop::Result::<_>::Ok(())
+        let fates = checks.iter().filter(|it| it.1).map(|it| it.0);
+        reloop::Result::<_>::Ok(reloop_sim::Value(Vec::from_iter(fates)))
     });
-    Vec::from_iter(fates.lock().unwrap().clone())
+    Vec::from_iter(BTreeSet::from_iter(report.results::<Vec<String>>().concat()))
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn every_kind_and_its_undo_is_in_some_timeline() {
 #[test]
 fn a_seed_has_the_same_faults_in_either_mode_and_on_any_number_of_jobs() {
     let sim = || sim().ignore_variables().seeds(24);
-    let alone = sim().jobs(1).mode(Mode::Coroutines).run(under_all_faults);
+    let alone = sim().jobs(1).mode(Mode::Sealed).run(under_all_faults);
     let side_by_side = sim().jobs(3).mode(Mode::Threads).run(under_all_faults);
     assert_eq!(alone.digest(), side_by_side.digest());
 }

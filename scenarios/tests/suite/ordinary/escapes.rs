@@ -3,42 +3,51 @@
 use super::{assert_says, both_modes, sim};
 use crate::support::ms;
 use reloop::{Reactor, probe};
-use reloop_sim::FailureKind;
+use reloop_sim::{FailureKind, Sim};
+use std::collections::BTreeSet;
+use std::fs;
 use std::future::ready;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::io::Write;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+/// Counts in a real file, which no run gets afresh.
+fn with_counter(name: &str) -> (Sim, impl Fn() -> u64 + Clone + Send + Sync + use<>) {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    fs::write(&path, "").unwrap();
+    let sim = sim().jobs(1).real_files(&path);
+    let next = move || {
+        let mut file = fs::File::options().append(true).open(&path).unwrap();
+        file.write_all(b"x").and(file.metadata()).unwrap().len()
+    };
+    (sim, next)
+}
 
 #[test]
-fn a_static_that_carries_state_is_named_with_the_first_difference() {
-    static NEXT_ORDER: AtomicU32 = AtomicU32::new(0);
-    let failure = sim().try_run(async |_| probe::note("order", NEXT_ORDER.fetch_add(1, SeqCst)));
-    let failure = failure.unwrap_err();
+fn state_that_carries_over_is_named_with_the_first_difference() {
+    let (sim, next) = with_counter("orders");
+    let failure = sim.try_run_fn(move || probe::note("order", next())).unwrap_err();
     assert_eq!(failure.kind(), FailureKind::Nondeterministic);
-    assert_says(failure.cause(), &["first run", "second run", "order", "a static", "Mode::Sealed"]);
+    assert_says(failure.cause(), &["first run", "second run", "order"]);
 }
 
 #[test]
 fn a_failure_that_does_not_repeat_is_not_passed_off_as_a_seed() {
-    static RUNS: AtomicU32 = AtomicU32::new(0);
-    let failure = sim().seeds(256).try_run(async |_| assert_ne!(RUNS.fetch_add(1, SeqCst), 100));
-    let failure = failure.unwrap_err();
+    let (sim, next) = with_counter("runs");
+    let failure = sim.seeds(256).try_run_fn(move || assert_ne!(next(), 100)).unwrap_err();
     assert_eq!((failure.kind(), failure.replay_command()), (FailureKind::Nondeterministic, None));
 }
 
 #[test]
-fn in_the_tests_own_process_an_unbiased_tokio_select_is_seeded_or_named() {
-    let result = sim().try_run(async |_| {
+fn an_unbiased_tokio_select_is_seeded() {
+    let report = sim().run(async |_| {
         let mut winners = String::new();
         for _ in 0..64 {
             winners.push(tokio::select! { a = ready('a') => a, b = ready('b') => b });
         }
         winners
     });
-    if cfg!(tokio_unstable) {
-        assert_eq!(result.unwrap().runs(), 32);
-    } else {
-        let ways_out = ["`select!`", "Mode::Sealed"];
-        assert_says(result.unwrap_err().cause(), &ways_out);
-    }
+    assert_eq!(BTreeSet::<String>::from_iter(report.results()).len(), 32);
 }
 
 #[test]

@@ -22,13 +22,18 @@ use std::time::Duration;
 
 const LONG: Duration = Duration::from_secs(10);
 
-/// A short sweep, in which a sleep takes exactly as long as it asks.
+/// A short sweep, with no stalls.
 fn sim() -> Sim {
     Sim::new().loops(2).seeds(32).max_stall(ms(0)).native(false).ignore_variables()
 }
 
+/// In whole microseconds, since a sleep of std's ends a nanosecond late.
+fn since(start: impl std::borrow::Borrow<std::time::Instant>) -> Duration {
+    Duration::from_micros(start.borrow().elapsed().as_micros() as u64)
+}
+
 fn both_modes() -> [Sim; 2] {
-    [Mode::Coroutines, Mode::Threads].map(|mode| sim().mode(mode))
+    [Mode::Sealed, Mode::Threads].map(|mode| sim().mode(mode))
 }
 
 /// The words that `scenario` ends with, over a sweep that is shown to repeat.

@@ -21,16 +21,16 @@ async fn tag_after_a_hop(reactor: Reactor) -> Result<&'static str> {
 }
 
 #[test]
-fn a_scenario_that_cannot_tell_runs_on_coroutines_and_alike_on_threads() {
+fn a_scenario_that_cannot_tell_runs_alike_in_both_modes() {
     let (auto, threads) = (sim(), sim().mode(Mode::Threads));
     let (auto, threads) = (auto.run(overlapping_sleeps), threads.run(overlapping_sleeps));
-    assert_eq!((auto.mode(), threads.mode()), (Mode::Coroutines, Mode::Threads));
+    assert_eq!((auto.mode(), threads.mode()), (Mode::Sealed, Mode::Threads));
     assert_eq!(auto.digest(), threads.digest());
 }
 
 #[test]
 fn each_thread_has_its_own_std_thread_locals() {
-    for mode in [Mode::Sealed, Mode::Coroutines, Mode::Threads] {
+    for mode in [Mode::Sealed, Mode::Threads] {
         let report = sim().mode(mode).native(true).run(tag_after_a_hop);
         assert_eq!(report.mode(), mode);
         assert_eq!(report.summary().to_string(), "outcome  lost\n");

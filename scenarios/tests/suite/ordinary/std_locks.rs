@@ -1,13 +1,12 @@
 //! std's locks and channels, held or waited on across a switch.
 
-use super::{LONG, assert_says, outcomes, sim};
+use super::{LONG, assert_says, outcomes, sim, since};
 use crate::support::ms;
 use reloop::{Reactor, Result};
 use reloop_sim::FailureKind;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Barrier, Condvar, Mutex, RwLock, mpsc};
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 /// Runs `work` on `count` workers at once, each with its number.
 async fn on_workers<S: Send + Sync + 'static, T: Send + 'static>(
@@ -35,7 +34,7 @@ fn a_mutex_held_across_a_sleep_is_taken_in_an_order_that_the_seed_decides() {
             *count
         });
         let places = places.await?;
-        assert_eq!(start.elapsed(), 3 * LONG);
+        assert_eq!(since(start), 3 * LONG);
         Result::<_>::Ok(format!("{places:?}"))
     });
     assert!(orders.len() > 2, "{orders:?}");
@@ -52,7 +51,7 @@ fn readers_share_an_rwlock_and_a_writer_waits_for_them() {
                 let _reading = shared.0.read().unwrap();
                 sleep(LONG);
             }
-            shared.1.elapsed()
+            since(shared.1)
         });
         assert_eq!(ends.await?, [LONG; 3]);
         Result::<_>::Ok(())
@@ -74,9 +73,9 @@ fn a_condvar_wakes_and_times_out_in_virtual_time() {
                     changed.notify_all();
                 }
             }
-            start.elapsed()
+            since(start)
         });
-        assert_eq!(ends.await?, [2 * LONG, LONG + Duration::from_nanos(1), 2 * LONG]);
+        assert_eq!(ends.await?, [2 * LONG, LONG, 2 * LONG]);
         Result::<_>::Ok(())
     });
 }
@@ -87,7 +86,7 @@ fn a_barrier_holds_all_until_the_last() {
         let shared = (Barrier::new(3), Instant::now());
         let ends = on_workers(&reactor, 3, shared, |(barrier, start), number| {
             sleep(number as u32 * LONG);
-            (barrier.wait().is_leader(), start.elapsed())
+            (barrier.wait().is_leader(), since(start))
         });
         assert_eq!(ends.await?, [(false, 2 * LONG), (false, 2 * LONG), (true, 2 * LONG)]);
         Result::<_>::Ok(())
@@ -105,10 +104,10 @@ fn channels_block_and_time_out_in_virtual_time() {
         });
         let received = context.execute_blocking_unordered(move || {
             assert!(receiver.recv_timeout(LONG).is_err());
-            assert_eq!(start.elapsed(), LONG);
+            assert_eq!(since(start), LONG);
             Vec::from_iter(receiver)
         });
-        assert_eq!((received.await?, start.elapsed()), (vec![0, 1, 2], 2 * LONG));
+        assert_eq!((received.await?, since(start)), (vec![0, 1, 2], 2 * LONG));
         Result::<_>::Ok(())
     });
 }
@@ -122,7 +121,7 @@ fn a_parking_lot_mutex_can_be_held_across_a_sleep() {
             sleep(LONG);
         });
         holders.await?;
-        assert_eq!(start.elapsed(), 3 * LONG);
+        assert_eq!(since(start), 3 * LONG);
         Result::<_>::Ok(())
     });
 }
@@ -140,35 +139,6 @@ fn a_deadlock_on_std_mutexes_is_reported() {
     let failure = failure.unwrap_err();
     assert_eq!(failure.kind(), FailureKind::Deadlock, "{failure}");
     assert_says(failure.cause(), &["worker-0", "worker-1", "std"]);
-}
-
-/// As stdout's lock is shared with the other tests of a binary.
-#[test]
-fn a_mutex_shared_with_an_outside_thread_changes_no_verdict() {
-    static SHARED: Mutex<()> = Mutex::new(());
-    let is_over = AtomicBool::new(false);
-    let scenario = async |reactor| {
-        let sum = on_workers(&reactor, 3, (), |(), number| {
-            drop(SHARED.lock());
-            number
-        });
-        sum.await.map(|numbers| numbers.iter().sum::<usize>().to_string())
-    };
-    let alone = sim().jobs(1).try_run(scenario).unwrap().digest();
-    let disturbed = std::thread::scope(|scope| {
-        scope.spawn(|| {
-            while !is_over.load(SeqCst) {
-                let held = SHARED.lock();
-                sleep(ms(1) / 4);
-                drop(held);
-                sleep(ms(1) / 4);
-            }
-        });
-        let report = sim().jobs(1).try_run(scenario);
-        is_over.store(true, SeqCst);
-        report
-    });
-    assert_eq!(disturbed.unwrap().digest(), alone);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Threads and tasks that std or tokio start come under the scheduler.
 
-use super::{LONG, assert_says, outcomes, sim};
+use super::{LONG, assert_says, outcomes, sim, since};
 use reloop::sync::Mutex;
 use reloop::{Context, Reactor, Result, thread};
 use reloop_sim::{FailureKind, Mode};
@@ -37,9 +37,9 @@ fn spawn_blocking_overlaps_in_virtual_time_and_has_no_context() {
         };
         let (a, b) = (tokio::task::spawn_blocking(nap), tokio::task::spawn_blocking(nap));
         assert!(!a.await.unwrap() && !b.await.unwrap());
-        assert_eq!(start.elapsed(), LONG);
+        assert_eq!(since(start), LONG);
     });
-    assert_eq!((report.mode(), report.leaked_threads()), (Mode::Coroutines, 0));
+    assert_eq!(report.mode(), Mode::Sealed);
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn std_threads_take_turns_that_the_seed_decides() {
                         });
                     }
                 });
-                assert_eq!(start.elapsed(), LONG);
+                assert_eq!(since(start), LONG);
                 order.into_inner().unwrap()
             })
             .await
@@ -132,7 +132,7 @@ fn a_worker_may_use_tokios_blocking_calls() {
         reloop::time::sleep(LONG).await;
         sender.send(LONG).unwrap();
         worker.await??;
-        assert_eq!(start.elapsed(), 3 * LONG);
+        assert_eq!(since(start), 3 * LONG);
         Result::<_>::Ok(())
     });
 }

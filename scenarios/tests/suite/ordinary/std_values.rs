@@ -1,6 +1,6 @@
 //! std's clocks and randomness follow the seed, and only inside a simulation.
 
-use super::{LONG, both_modes, outcomes, sim};
+use super::{LONG, both_modes, outcomes, sim, since};
 use crate::support::ms;
 use reloop::Reactor;
 use std::collections::{HashMap, HashSet};
@@ -55,8 +55,8 @@ fn clocks_and_sleeps_are_virtual_from_a_fixed_epoch() {
             assert_eq!(SystemTime::now(), UNIX_EPOCH + NEW_YEAR_2025);
             let naps = [1, 2].map(|times| move || std::thread::sleep(times * LONG));
             context.all(naps.map(|nap| context.execute_blocking_unordered(nap))).await?;
-            assert_eq!(start.elapsed(), 2 * LONG);
-            assert_eq!(SystemTime::now(), UNIX_EPOCH + NEW_YEAR_2025 + 2 * LONG);
+            assert_eq!(since(start), 2 * LONG);
+            assert_eq!(SystemTime::now(), UNIX_EPOCH + NEW_YEAR_2025 + start.elapsed());
             reloop::Result::<_>::Ok(())
         });
     }
@@ -93,7 +93,7 @@ fn seeds_that_only_now_and_then_use_thread_locals_still_get_fresh_ones() {
         1 => USES.replace(USES.get() + 1).to_string(),
         _ => String::new(),
     };
-    let sim = sim().mode(reloop_sim::Mode::Coroutines);
+    let sim = sim().mode(reloop_sim::Mode::Sealed);
     let in_a_sweep = outcomes(sim.clone().seeds(300), scenario);
     let alone = (0..300).map(|seed| sim.clone().seed_range(seed..seed + 1).try_run(scenario));
     let words = alone.map(|report| report.unwrap().summary().to_string()).collect::<String>();

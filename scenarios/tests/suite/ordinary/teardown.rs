@@ -1,90 +1,62 @@
-//! When a seed ends, all that it owned is dropped.
+//! When a seed ends, all that it owned is gone.
 
-use super::{LONG, both_modes};
+use super::{LONG, both_modes, sim};
 use crate::support::ms;
 use reloop::sync::mpsc;
 use reloop::{Reactor, Result, thread, time};
 use std::future::pending;
-use std::sync::Arc;
 
-/// Leaves a clone of `token` with everything that can outlive a body.
-async fn leave_things_running(reactor: Reactor, token: Arc<()>) -> Result<()> {
+/// Starts one of everything that can outlive a body.
+async fn leave_things_running(reactor: Reactor) -> Result<()> {
     let context = reactor.context();
-    let [a, b, c, d, e, f, g] = [(); 7].map(|()| token.clone());
     let (sender, receiver) = mpsc::channel::<()>();
-    thread::spawn(move || (a, receiver.recv(), sender));
-    context.execute_blocking(move || (b, thread::sleep(LONG)));
-    context.execute_blocking(move || c);
-    context.execute_virtual(move || (d, thread::sleep(LONG)));
-    context.spawn(async { (e, pending::<()>().await) });
-    context.spawn(async { (f, tokio::time::sleep(LONG).await) });
-    context.set_periodic(LONG, move |_| _ = g.clone())?;
+    thread::spawn(move || (receiver.recv(), sender));
+    context.execute_blocking(|| thread::sleep(LONG));
+    context.execute_blocking(|| ());
+    context.execute_virtual(|| thread::sleep(LONG));
+    context.spawn(pending::<()>());
+    context.spawn(tokio::time::sleep(LONG));
+    context.set_periodic(LONG, |_| ())?;
     time::sleep(ms(1)).await;
     Ok(())
 }
 
 #[test]
-fn parked_threads_tasks_and_timers_are_dropped() {
+fn parked_threads_tasks_and_timers_hold_up_no_run() {
     for sim in both_modes() {
-        let token = Arc::new(());
-        let lent = Arc::downgrade(&token);
-        let report = sim.run(move |reactor| leave_things_running(reactor, lent.upgrade().unwrap()));
-        assert_eq!((report.leaked_threads(), Arc::strong_count(&token)), (0, 1));
+        assert_eq!(sim.run(leave_things_running).runs(), 32);
     }
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[test]
-fn a_std_sleep_is_let_expire() {
+fn nor_does_a_thread_that_is_stuck_inside_std() {
     for sim in both_modes() {
         let report = sim.run(async |_| {
+            thread::spawn(|| std::sync::Barrier::new(2).wait());
             thread::spawn(|| std::thread::sleep(LONG));
             time::sleep(ms(1)).await;
         });
-        assert_eq!(report.leaked_threads(), 0);
+        assert_eq!(report.runs(), 32);
     }
 }
 
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-#[test]
-fn a_thread_stuck_inside_std_is_counted() {
-    for sim in both_modes() {
-        let report = sim.seeds(3).try_run(async |_| {
-            thread::spawn(|| std::sync::Barrier::new(2).wait());
-            time::sleep(ms(1)).await;
-        });
-        let report = report.unwrap();
-        assert_eq!(report.leaked_threads(), 3);
-        super::assert_says(report.warnings().concat(), &["3 threads could not be freed"]);
-    }
-}
-
-/// The peak is the process's, so this runs in one of its own.
-#[cfg(target_os = "linux")]
+/// How many pages are resident depends on the machine's load, on huge pages and on which schedules
+/// have run. What a seed is given does not: where its first block lies, and how much is mapped.
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 #[test]
 fn memory_is_flat() {
-    crate::support::assert_passes_alone("ordinary::teardown::peak_memory_of_a_long_sweep");
-}
-
-#[cfg(target_os = "linux")]
-#[test]
-#[ignore = "`memory_is_flat` runs it; RELOOP_SEEDS=100000 makes it longer"]
-fn peak_memory_of_a_long_sweep() {
-    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-    static PEAK_KIB: AtomicU64 = AtomicU64::new(0);
-    let scenario = |reactor| {
-        // Heap and stacks alone: the executable is paged in by the megabyte, at any time.
-        let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        let line = status.lines().find(|line| line.starts_with("RssAnon")).unwrap();
-        PEAK_KIB.fetch_max(line.split_whitespace().nth(1).unwrap().parse().unwrap(), Relaxed);
-        leave_things_running(reactor, Arc::new(()))
-    };
-    let sim = reloop_sim::Sim::new().native(false).jobs(1);
-    sim.clone().ignore_variables().run(scenario);
-    let before = PEAK_KIB.load(Relaxed);
-    let seeds = sim.seeds(3_000).run(scenario).runs();
-    let growth = PEAK_KIB.load(Relaxed) - before;
-    println!("{seeds} seeds: {before} KiB, and then {growth} KiB more");
-    // Counting distinct schedules takes up to 64 bytes for each.
-    assert!(growth < 512 + seeds * 64 / 1_024);
+    let report = sim().jobs(1).seeds(3_000).run(async |reactor| {
+        let sizes = std::fs::read_to_string("/proc/self/statm")?;
+        let mapped_pages: u64 = sizes.split(' ').next().unwrap().parse().unwrap();
+        let block = Box::leak(vec![1_u8; 1 << 20].into_boxed_slice()).as_ptr().addr();
+        leave_things_running(reactor).await?;
+        Result::<_>::Ok(reloop_sim::Value((block, mapped_pages)))
+    });
+    let (blocks, mapped): (Vec<usize>, Vec<u64>) =
+        report.results::<(usize, u64)>().into_iter().unzip();
+    let spread = blocks.iter().max().unwrap() - blocks.iter().min().unwrap();
+    assert!(spread < 1 << 20, "a block that one seed leaked has moved a later one's by {spread}");
+    // The first seeds may need more threads than were made ahead.
+    assert_eq!(mapped[100..].iter().min(), mapped[100..].iter().max());
 }

@@ -32,7 +32,7 @@ fn a_blocked_loop_fails_with_the_stack_of_the_blocking_call() {
         thread::sleep(ms(2_000));
         thread::sleep(ms(1));
     }
-    for mode in [Mode::Coroutines, Mode::Threads] {
+    for mode in [Mode::Sealed, Mode::Threads] {
         assert_blocked_at(judge(sim().mode(mode), handler), LINE);
     }
     assert!(judge(sim().allow(Hazard::BlockedLoop), handler).is_none());

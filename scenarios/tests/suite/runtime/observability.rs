@@ -6,8 +6,9 @@ use crate::support::ms;
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
 use reloop::bus::Message;
 use reloop::{Reactor, time};
-use reloop_sim::{Hazard, Mode, Sim};
-use std::collections::BTreeMap;
+use reloop_sim::{Hazard, Mode, Sim, Value};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 use std::{env, io, process};
 use tracing::{Instrument, info, info_span};
 
@@ -34,12 +35,30 @@ impl io::Write for Log<String> {
     }
 }
 
-fn capture_log() -> Log<String> {
-    let log = Log::new();
-    let lines = log.clone();
+/// The lines that each run logs, the native one included.
+fn logged<F>(sim: Sim, scenario: impl Fn(Reactor) -> F + Send + Sync + 'static) -> Vec<String>
+where
+    F: Future<Output = Result<()>> + 'static,
+{
+    static LINES: LazyLock<Log<String>> = LazyLock::new(Log::new);
     let format = tracing_subscriber::fmt().without_time().with_level(false).with_target(false);
-    format.with_ansi(false).with_writer(move || lines.clone()).init();
-    log
+    _ = format.with_ansi(false).with_writer(|| LINES.clone()).try_init();
+    let report =
+        sim.run(move |reactor| {
+            let (before, body) = (LINES.items().len(), scenario(reactor));
+            async move {
+                body.await.map(|()| Value(BTreeSet::from_iter(LINES.items().split_off(before))))
+            }
+        });
+    report.results().into_iter().chain(report.native_result::<Vec<String>>()).flatten().collect()
+}
+
+fn in_both_modes<F>(scenario: impl Fn(Reactor) -> F + Copy + Send + Sync + 'static) -> Vec<String>
+where
+    F: Future<Output = Result<()>> + 'static,
+{
+    let sim = |mode| Sim::new().ignore_variables().mode(mode).seeds(32);
+    [Mode::Sealed, Mode::Threads].map(|mode| logged(sim(mode), scenario)).concat()
 }
 
 fn one_seed() -> Sim {
@@ -87,11 +106,7 @@ async fn interleaved_requests(reactor: Reactor) -> Result<()> {
 #[test]
 fn interleaved_requests_each_log_their_own_id() {
     in_own_process(|| {
-        let log = capture_log();
-        for mode in [Mode::Coroutines, Mode::Threads] {
-            Sim::new().ignore_variables().mode(mode).seeds(32).jobs(1).run(interleaved_requests);
-        }
-        let lines = std::collections::BTreeSet::from_iter(log.items());
+        let lines = BTreeSet::from_iter(in_both_modes(interleaved_requests));
         assert_eq!(Vec::from_iter(lines), ["no request", "request{id=1}: 1", "request{id=2}: 2"]);
     });
 }
@@ -99,7 +114,6 @@ fn interleaved_requests_each_log_their_own_id() {
 #[test]
 fn a_span_that_is_entered_across_a_switch_stays_on_its_thread() {
     in_own_process(|| {
-        let log = capture_log();
         let work = |id| {
             here().execute_blocking_unordered(move || {
                 let _entered = info_span!("task", id).entered();
@@ -107,11 +121,8 @@ fn a_span_that_is_entered_across_a_switch_stays_on_its_thread() {
                 info!("{id}");
             })
         };
-        for mode in [Mode::Coroutines, Mode::Threads] {
-            let sim = Sim::new().ignore_variables().mode(mode).seeds(32).jobs(1);
-            sim.run(move |_| async move { here().all([1, 2].map(work)).await.map(drop) });
-        }
-        let lines = std::collections::BTreeSet::from_iter(log.items());
+        let both = move |_| async move { here().all([1, 2].map(work)).await.map(drop) };
+        let lines = BTreeSet::from_iter(in_both_modes(both));
         assert_eq!(Vec::from_iter(lines), ["task{id=1}: 1", "task{id=2}: 2"]);
     });
 }
@@ -119,31 +130,28 @@ fn a_span_that_is_entered_across_a_switch_stays_on_its_thread() {
 #[test]
 fn checker_message() {
     in_own_process(|| {
-        let log = capture_log();
         let line = line!() + 1;
-        let block = |_| here().spawn(async { thread::sleep(ms(2_500)) });
-        one_seed().allow(Hazard::BlockedLoop).run(block);
+        let block = async |_| here().spawn(async { thread::sleep(ms(2_500)) }).await;
+        let lines = logged(one_seed().allow(Hazard::BlockedLoop), block);
         let expected = format!(
             "Thread event-loop-0 has been blocked for 2000 ms, time limit is 2000 ms, \
              in the handler from {}:{line}:",
             file!()
         );
-        assert!(log.items()[0].starts_with(&expected), "{:?}", log.items());
+        assert!(lines[0].starts_with(&expected), "{lines:?}");
     });
 }
 
 #[test]
 fn a_full_buffer_and_an_unheard_failure_are_logged() {
     in_own_process(|| {
-        let log = capture_log();
-        one_seed().expect_panic("planted").run(async |reactor| {
+        let lines = logged(one_seed().expect_panic("planted"), async |reactor: Reactor| {
             let consumer = reactor.bus().consumer::<()>("a")?;
             consumer.registration().set_max_buffered(0);
             reactor.bus().send("a", ())?;
             here().run_on_context(|| panic!("planted"));
             here().spawn(async {}).await
         });
-        let lines = log.items();
         assert_eq!(lines[0], "discarding a message for \"a\": 0 are already buffered");
         assert!(lines[1].starts_with("unhandled failure") && lines[1].ends_with("planted"));
     });

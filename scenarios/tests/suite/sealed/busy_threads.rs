@@ -39,10 +39,7 @@ fn pump_until_stopped(pairs: usize, time: Duration) -> usize {
 
 #[test]
 fn a_sleeper_stops_them() {
-    for mode in [Mode::Sealed, Mode::Coroutines] {
-        let report = sim().mode(mode).run_fn(|| assert!(pump_until_stopped(1, ms(50)) > 0));
-        assert_says(report.warnings().join("\n"), &["kept each other busy", "`max_steps`"]);
-    }
+    sim().run_fn(|| assert!(pump_until_stopped(1, ms(50)) > 0));
 }
 
 #[test]
@@ -68,7 +65,7 @@ fn a_timer_stops_a_task_that_never_rests() {
 
 #[test]
 fn an_unfair_seed_holds_back_neither_the_clock_nor_the_sleeper() {
-    sim().max_stall(ms(0)).run_fn(|| {
+    sim().max_steps(200_000).seeds(12).max_stall(ms(0)).run_fn(|| {
         let start = Instant::now();
         pump_until_stopped(3, ms(200));
         // The sleeper and the others are each held back for a tick or two.
@@ -78,12 +75,11 @@ fn an_unfair_seed_holds_back_neither_the_clock_nor_the_sleeper() {
 
 #[test]
 fn only_some_seeds_may_be_busy() {
-    let report = sim().run_fn(|| {
+    sim().run_fn(|| {
         let is_busy = chance::choose("busy", 8) == 7;
         reloop::sometimes!(is_busy, "busy");
         pump_until_stopped(usize::from(is_busy), ms(50));
     });
-    assert_says(report.warnings().join("\n"), &["kept each other busy"]);
 }
 
 #[test]
@@ -127,10 +123,11 @@ fn a_stored_schedule_says_whether_it_is_paced() {
 }
 
 #[test]
-fn a_spin_on_the_clock_paces_nothing_else() {
-    let report = sim().seeds(4).run_fn(|| {
+fn short_work_is_free_again_after_a_wait() {
+    let report = sim().max_stall(ms(0)).seeds(4).run_fn(|| {
         let start = Instant::now();
         while start.elapsed() < ms(1) {}
+        reloop::thread::sleep(ms(1));
         let start = Instant::now();
         (0..3_000).for_each(|_| reloop::thread::switch_point());
         assert_eq!(start.elapsed(), ms(0));
@@ -159,12 +156,21 @@ fn a_spin_on_the_clock_may_be_in_some_seeds_or_do_slow_work() {
 }
 
 #[test]
-fn unsealed_a_spin_on_the_clock_poisons_no_static() {
+fn a_spin_on_the_clock_may_hold_a_lock() {
     static LOCK: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    sim().mode(Mode::Coroutines).seeds(2).jobs(1).run_fn(|| {
+    sim().seeds(2).jobs(1).run_fn(|| {
         let (_held, start) = (LOCK.lock().unwrap(), Instant::now());
         while start.elapsed() < ms(1) {}
         reloop::thread::switch_point();
+    });
+}
+
+#[test]
+fn many_time_stamps_take_no_time() {
+    sealed().max_stall(ms(0)).seeds(4).run_fn(|| {
+        let start = Instant::now();
+        let stamps = Vec::from_iter((0..50_000).map(|_| Instant::now()));
+        assert_eq!(stamps.last(), Some(&start));
     });
 }
 
@@ -182,7 +188,6 @@ fn work_that_ends_by_itself_takes_no_time() {
 fn work_that_never_ends_spends_the_budget() {
     let failure = sim().shrink_limit(ms(0)).try_run_fn(|| _ = pump(|| true)).unwrap_err();
     assert_eq!(failure.kind(), FailureKind::StepBudget, "{failure}");
-    assert!(!failure.to_string().contains("kept each other busy"), "{failure}");
 }
 
 #[test]
@@ -196,6 +201,6 @@ fn fails_once_stopped() {
 fn a_later_failure_is_reported_and_replays() {
     let test = "sealed::busy_threads::fails_once_stopped";
     let (_, report) = run(&mut this_binary(test));
-    assert_says(&report, &["too many", "kept each other busy"]);
+    assert_says(&report, &["too many"]);
     assert_says(replay(test, &report), &["too many"]);
 }

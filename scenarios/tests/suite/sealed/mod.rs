@@ -3,14 +3,13 @@
 mod busy_threads;
 mod crashes;
 mod digests;
-mod fallback;
 mod fresh_state;
 mod handovers;
 mod output;
 mod outside_world;
 mod plain_functions;
 mod processes;
-mod spin_locks;
+mod sandboxes;
 
 use reloop_sim::{Mode, Sim};
 
@@ -27,7 +26,7 @@ fn setting<'a>(report: &'a str, name: &str) -> &'a str {
 /// All that `test` prints when it is run as the replay command of `report` says, and fails.
 fn replay(test: &str, report: &str) -> String {
     let mut command = crate::support::this_binary(test);
-    let names = ["RELOOP_SEED", "RELOOP_DIGEST", "RELOOP_CAREFUL"];
+    let names = ["RELOOP_SEED", "RELOOP_DIGEST"];
     for name in names.into_iter().filter(|name| report.contains(name)) {
         command.env(name, setting(report, name));
     }

@@ -33,7 +33,7 @@ fn assert_printed_once(output: &str) {
 
 #[test]
 fn a_failure_shows_its_own_run_in_each_mode() {
-    for mode in ["sealed", "coroutines", "threads"] {
+    for mode in ["sealed", "threads"] {
         let mut captured = without_variables(Command::new(std::env::current_exe().unwrap()));
         captured.args(["--exact", TEST, "--ignored"]);
         for mut command in [captured, this_binary(TEST)] {

@@ -6,12 +6,10 @@ use reloop_sim::{FailureKind, Mode, Sim};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::thread;
 
-fn under_the_kernel() -> [Sim; 2] {
-    [Mode::Sealed, Mode::Coroutines].map(|mode| sealed().mode(mode).seeds(4))
+fn under_the_kernel() -> [Sim; 1] {
+    [Mode::Sealed].map(|mode| sealed().mode(mode).seeds(4))
 }
 
 #[test]
@@ -157,34 +155,4 @@ fn a_unix_socket_may_be_served_from_outside_the_run() {
         thread::spawn(move || listener.incoming().flatten().for_each(|mut it| _ = it.write(b"hi")));
         sim.run_fn(move || io::read_to_string(UnixStream::connect(&path)?));
     }
-}
-
-#[test]
-fn by_default_a_scenario_shares_state_with_its_test() {
-    static IN_A_STATIC: AtomicU32 = AtomicU32::new(0);
-    let in_an_arc = Arc::new(AtomicU32::new(0));
-    let shared = in_an_arc.clone();
-    sealed().mode(Mode::Auto).run(move |_| {
-        let _ = (shared.fetch_add(1, SeqCst), IN_A_STATIC.fetch_add(1, SeqCst));
-        async {}
-    });
-    assert!(in_an_arc.load(SeqCst) >= 32 && IN_A_STATIC.load(SeqCst) >= 32);
-}
-
-/// The first run starts it, and it must serve the later ones and the test itself.
-#[test]
-fn a_librarys_thread_outlives_its_run_in_the_tests_own_process() {
-    use std::sync::{LazyLock, mpsc};
-    static LOG: LazyLock<mpsc::Sender<mpsc::Sender<()>>> = LazyLock::new(|| {
-        let (sender, receiver) = mpsc::channel::<mpsc::Sender<()>>();
-        thread::spawn(move || receiver.iter().for_each(|done| _ = done.send(())));
-        sender
-    });
-    sealed().mode(Mode::Coroutines).run_fn(|| {
-        LOG.send(mpsc::channel().0).unwrap();
-        thread::sleep(ms(1));
-    });
-    let (done, has_logged) = mpsc::channel();
-    LOG.send(done).unwrap();
-    has_logged.recv().unwrap();
 }

@@ -50,7 +50,7 @@ fn a_failure_replays_and_is_saved() {
 
 #[test]
 fn it_ends_with_its_body_whatever_threads_are_left() {
-    for mode in [Mode::Sealed, Mode::Coroutines, Mode::Threads] {
+    for mode in [Mode::Sealed, Mode::Threads] {
         let report = sealed().mode(mode).seeds(4).native(true).run_fn(|| {
             let (sender, receiver) = mpsc::channel::<()>();
             thread::spawn(move || (receiver.recv(), sender));

@@ -34,8 +34,8 @@ fn not_after_an_interrupt_or_a_kill() {
         let mark = format!("{signal}-of-{}.", std::process::id());
         let mut test = this_binary("sealed::processes::spins");
         let mut test = test.env("MARK", &mark).stdout(Stdio::null()).spawn().unwrap();
-        // The test, its child, two keepers and a worker.
-        await_count(&mark, |count| count >= 5);
+        // The test, its child, a fork server and a worker.
+        await_count(&mark, |count| count >= 4);
         let kill = format!("kill -s {signal} {0}; sleep 1; kill -s KILL {0}", test.id());
         Command::new("sh").args(["-c", &kill]).status().unwrap();
         test.wait().unwrap();

@@ -18,7 +18,7 @@ fn explore<F>(
 where
     F: Future<Output = ()> + 'static,
 {
-    let report = simulated().mode(Mode::Coroutines).exhaustive(search).try_run(body).unwrap();
+    let report = simulated().mode(Mode::Sealed).exhaustive(search).try_run(body).unwrap();
     (report.runs(), report.summary().noted("seen").into_iter().map(Into::into).collect())
 }
 

@@ -9,7 +9,7 @@ fn median_seeds(bug: &Scenario) -> u64 {
     let mut counts = [0, 1, 2, 3, 4].map(|trial| {
         let seeds = trial * 1_000_000..trial * 1_000_000 + 10_000;
         let sim = bug.sim().native(false).ignore_variables().shrink_limit(Duration::ZERO);
-        let failure = bug.run(sim.mode(Mode::Coroutines).seed_range(seeds)).expect_err(bug.name);
+        let failure = bug.run(sim.mode(Mode::Sealed).seed_range(seeds)).expect_err(bug.name);
         assert!(bug.is_planted(&failure), "{failure}");
         failure.runs()
     });

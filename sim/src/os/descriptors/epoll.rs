@@ -198,7 +198,7 @@ impl World {
             return Err(libc::EINVAL);
         }
         // An event loop's own timers are finer than tokio's, so they end its wait directly.
-        let idle_loop = self.lock().running_thread().and_then(|thread| thread.idle_loop.clone());
+        let idle_loop = self.lock().idle_loop();
         let loop_deadline = idle_loop.as_ref().and_then(|idle| idle.until);
         let until = limit.map(|limit| self.after(limit)).into_iter().chain(loop_deadline).min();
         let answer = loop {

@@ -14,7 +14,6 @@ pub(crate) use outside::{Real, Role};
 #[cfg(kernel)]
 pub(crate) use table::Bequest;
 pub(super) use table::Table;
-pub(crate) use table::is_above_linux;
 pub(crate) use timer::Period;
 
 use super::net::Fabric;
@@ -291,9 +290,9 @@ impl World {
             }
             _ => Err(libc::EINVAL),
         });
-        let state = self.lock();
-        if state.readied() > ready_before {
-            self.after_handover(state);
+        if self.lock().readied() > ready_before {
+            let _captures = captures::on();
+            self.after_wake();
         }
         answer
     }

@@ -5,7 +5,7 @@
 
 use super::{FileId, Open};
 use crate::os::{Answer, World, real};
-use crate::schedule::{Blocked, Points};
+use crate::schedule::Blocked;
 use libc::{epoll_event, pollfd};
 use reloop_model::ThreadId;
 use rustc_hash::FxHashSet;
@@ -108,7 +108,7 @@ impl World {
         let answer = real::close(number);
         // Only a process's first run owns what a library keeps in a static, so a close that wakes
         // nobody must be no step.
-        if role == Role::Stream && !self.lock().has_outside_peer {
+        if role == Role::Stream && !self.lock().has_outside_peer() {
             let ready_before = self.lock().readied();
             self.open().announce_real_changes();
             if self.lock().readied() > ready_before {
@@ -129,14 +129,14 @@ impl World {
     }
 
     pub(crate) fn note_outside_peer(&self) {
-        self.lock().has_outside_peer = true;
+        self.lock().note_outside_peer();
         self.open().outside.polled_at.get_or_insert(self.now());
     }
 
     /// The run has used one of its pipes or sockets, which may have made another ready. With an
     /// outside peer, how many calls that takes is not up to the seed, so none is a switch point.
     pub(crate) fn note_real_change(&self) {
-        if !self.lock().has_outside_peer {
+        if !self.lock().has_outside_peer() {
             self.open().announce_real_changes();
             self.file_point();
         }
@@ -178,7 +178,7 @@ impl World {
             self.lock().unblock(thread);
             return true;
         }
-        let has_peer = self.lock().has_outside_peer;
+        let has_peer = self.lock().has_outside_peer();
         if !has_peer && deadline.is_some() {
             return false;
         }
@@ -187,8 +187,6 @@ impl World {
             _ if !self.open().awaits_real_stream() && !self.handles_signals() => Duration::ZERO,
             Some(deadline) => Duration::from_nanos(deadline - self.now()).min(longest),
             None if has_peer => longest,
-            // Another thread of the test may have been handed the other end.
-            None if !self.setting.is_sealed => longest.min(Duration::from_secs(1)),
             None => Duration::ZERO,
         };
         let epoll = self.open().outside.epoll.as_ref().map_or(-1, real::Epoll::descriptor);
@@ -200,7 +198,7 @@ impl World {
     /// them may be feeding that peer.
     fn let_others_go_first(&self) {
         let state = self.lock();
-        let Some(me) = state.current.filter(|_| state.has_outside_peer) else { return };
+        let Some(me) = state.current().filter(|_| state.has_outside_peer()) else { return };
         drop(state);
         if self.open().outside.deferred.insert(me) {
             self.open().outside.deferring.push(me);
@@ -215,14 +213,14 @@ impl World {
         for it in wanted.iter().filter(|it| it.fd >= 0) {
             let Ok(Some(Real { number, role })) = self.real_file(it.fd) else { return false };
             real.push(pollfd { fd: number, ..*it });
-            has_own |= role == Role::Stream && self.plan.points >= Points::Calls;
+            has_own |= role == Role::Stream;
         }
         let limit = limit.unwrap_or(Duration::MAX);
         if !has_own && !real.is_empty() {
             real::poll(&mut real, limit);
             return true;
         }
-        if has_own && self.lock().has_outside_peer {
+        if has_own && self.lock().has_outside_peer() {
             self.let_others_go_first();
             real::poll(&mut real, limit.min(PEERS_TIME));
         }
@@ -249,7 +247,7 @@ impl World {
         limit: impl FnOnce() -> Option<Duration>,
         mut call: impl FnMut() -> Answer,
     ) -> Answer {
-        if self.plan.points < Points::Calls || !real::is_blocking(number) {
+        if !real::is_blocking(number) {
             return self.call_at_once(call);
         }
         self.let_others_go_first();

@@ -10,10 +10,9 @@ use std::time::Duration;
 impl World {
     /// Blocks until one of `files` changes, or `until` comes. May return early.
     pub(super) fn await_change(&self, files: &[FileId], until: Option<u64>) -> Result<(), i32> {
-        let mut state = self.lock();
-        let me = state.current.ok_or(libc::EAGAIN)?;
-        let is_idle_loop = state.thread(me).idle_loop.is_some();
-        state.thread(me).waits_on_descriptor = true;
+        let state = self.lock();
+        let me = state.current().ok_or(libc::EAGAIN)?;
+        let is_idle_loop = state.threads.is_idle_loop(me);
         drop(state);
 
         let mut open = self.open();
@@ -26,7 +25,6 @@ impl World {
 
         let why = if is_idle_loop { Blocked::IdleLoop } else { Blocked::Descriptor };
         let goes_on = self.block(why, until);
-        self.lock().thread(me).waits_on_descriptor = !goes_on;
 
         let mut open = self.open();
         for file in files {

@@ -6,7 +6,7 @@ use super::{FileId, Kind};
 use crate::os::net::sockets::{Protocol, Received, SocketId};
 use crate::os::net::{Bell, Fabric};
 use crate::os::{Answer, World};
-use crate::schedule::{Points, Topic};
+use crate::schedule::{PointClass, Topic};
 use libc::{EAGAIN, MSG_DONTWAIT, MSG_PEEK, MSG_TRUNC, MSG_WAITALL};
 use reloop_model::Access;
 use std::net::{IpAddr, SocketAddr};
@@ -99,7 +99,7 @@ impl World {
     }
 
     pub(super) fn after_socket_call(&self) {
-        self.foreign_point(Access::Post, Points::Calls);
+        self.call_point(PointClass::Call, Access::Post);
     }
 
     /// A file for a socket that is yet to be made, and its bell.

@@ -18,7 +18,7 @@ const ABOVE_LINUX: i32 = 1 << 24;
 const MOST_DESCRIPTORS: i32 = 1 << 20;
 
 /// Whether only a run can have given out this number.
-pub(crate) fn is_above_linux(descriptor: i32) -> bool {
+fn is_above_linux(descriptor: i32) -> bool {
     descriptor >= ABOVE_LINUX
 }
 

@@ -47,7 +47,7 @@ impl Timer {
 
     pub(super) fn expire_at(&mut self, world: &World, next: Option<u64>) {
         if let Some(alarm) = self.alarm.take() {
-            world.lock().deadlines.cancel(alarm);
+            world.lock().cancel_alarm(alarm);
         }
         self.next = next;
         let ahead = next.filter(|next| (world.now() + 1..u64::MAX).contains(next));

@@ -223,7 +223,7 @@ impl World {
             loop {
                 let locked =
                     self.with_files(|it, caller| it.lock(caller, id, locker, kind, range.clone()));
-                let me = self.lock().current.filter(|_| may_wait && locked == Err(libc::EAGAIN));
+                let me = self.lock().current().filter(|_| may_wait && locked == Err(libc::EAGAIN));
                 let Some(me) = me else {
                     return locked.map(|()| self.wake_lock_waiters()).and(Ok(0));
                 };

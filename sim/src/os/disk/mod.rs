@@ -129,7 +129,7 @@ impl World {
 
     /// The switch point of a file call at which its host does not end.
     pub(crate) fn file_point(&self) {
-        self.passing_point(Access::Write);
+        self.call_point(crate::schedule::PointClass::File, Access::Write);
     }
 
     /// The error says why they cannot be mounted there.

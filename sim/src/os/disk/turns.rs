@@ -6,7 +6,8 @@
 use super::tree::Region;
 use crate::os::World;
 use crate::os::net::{HostId, TEST_HOST};
-use crate::schedule::Blocked;
+use crate::schedule::{Blocked, PointClass};
+use reloop_model::Access;
 
 /// What a call means to other threads, and to a crash.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,10 +33,9 @@ impl World {
             _ => {
                 let is_first = !std::mem::replace(&mut self.disks().has_changed_one, true);
                 if effect == Effect::Commits && self.own_host() != TEST_HOST {
-                    self.lock().allow_free_call();
-                    self.crash_point();
+                    self.call_point(PointClass::Host, Access::Write);
                 } else if is_first {
-                    self.free_file_point();
+                    self.file_point();
                 } else {
                     return false;
                 }
@@ -49,7 +49,7 @@ impl World {
             (Region::Kernel | Region::Disk(_), _) | (_, Effect::None) => {}
             // libc reads these while it holds locks of its own.
             (Region::Installed, Effect::Seeks | Effect::Reads) => {}
-            _ if self.disks().has_changed_one => self.free_file_point(),
+            _ if self.disks().has_changed_one => self.file_point(),
             // It may be waiting for another thread to make the file.
             _ if error == Some(libc::ENOENT) => self.note_fruitless_call(),
             _ => {}
@@ -69,13 +69,8 @@ impl World {
         result
     }
 
-    fn free_file_point(&self) {
-        self.lock().allow_free_call();
-        self.file_point();
-    }
-
     fn before_commit(&self, host: HostId) {
-        self.crash_point();
+        self.call_point(PointClass::Host, Access::Write);
         let mut disks = self.disks();
         let Some(snag) = disks.snags.get_mut(&host) else { return };
         if snag.calls_before > 0 {

@@ -52,7 +52,7 @@ impl Network for Interface {
     fn connect(&self, to: SocketAddr) -> BoxFuture<'static, io::Result<Box<dyn Stream>>> {
         let (world, host) = (self.world.clone(), self.host);
         Box::pin(async move {
-            world.switch_point(Access::Post, Some(&world.net.object), Location::caller());
+            world.switch_point(Access::Post, &world.net.object, Location::caller());
             let stream = Fabric::of(&world).open(host, to)?;
             poll_fn(|cx| stream.poll_opened(cx)).await?;
             Ok(Box::new(stream) as Box<dyn Stream>)

@@ -74,13 +74,6 @@ pub(crate) struct State {
     alarm: Option<Waker>,
 }
 
-impl Net {
-    /// Drops the wakers that it holds, which would keep the world alive.
-    pub(crate) fn clear(&self) {
-        let _state = std::mem::take(&mut *self.state.lock());
-    }
-}
-
 /// The network, locked, with the world that gives it time and chance.
 pub(crate) struct Fabric<'a> {
     world: &'a Arc<World>,

@@ -61,7 +61,7 @@ impl SimStream {
     #[track_caller]
     #[inline]
     fn take_turn(&self) -> io::Result<Fabric<'_>> {
-        self.world.switch_point(Access::Write, Some(&self.object), Location::caller());
+        self.world.switch_point(Access::Write, &self.object, Location::caller());
         self.fabric()
     }
 

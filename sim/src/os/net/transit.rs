@@ -171,7 +171,7 @@ impl Fabric<'_> {
             }
             // A test has no other way to know when a host that is opening its files will listen.
             let is_early = packet == Packet::Syn && self.backlog_for(from.peer()).is_none();
-            if is_early && self.world.lock().is_starting(destination, now) {
+            if is_early && self.world.is_starting(destination) {
                 self.end(from).flight[0].0 = now + LOOK_FOR_LISTENER_EVERY;
                 continue;
             }

@@ -17,7 +17,7 @@ use reloop_sim::{Mode, Sim};
 #[test]
 fn random_programs_keep_every_rule() {
     let is_replay = std::env::var_os("RELOOP_SEED").is_some();
-    let sim = Sim::new().loops(1).mode(Mode::Coroutines).seeds(1000).expect_panic(PLANTED);
+    let sim = Sim::new().loops(1).mode(Mode::Sealed).seeds(1000).expect_panic(PLANTED);
     sim.run(move |_| {
         let program = Program::random();
         if is_replay {

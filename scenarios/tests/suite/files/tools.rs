@@ -1,1 +1,0 @@
-//! What insta, proptest and coverage tools write reaches the real disk.

@@ -1,0 +1,143 @@
+//! Where a test's runs are made. The choice never depends on what the scenario does, and a run
+//! that cannot be had is never replaced by a weaker one.
+
+use super::run::Run;
+use super::server::Batch;
+use crate::Mode;
+use crate::os::Config;
+use crate::schedule::{Mishap, Plan};
+use crate::seal::{Link, Loss, decode};
+use crate::threads::{Engine, Stack};
+use std::time::Instant;
+
+/// Each is a process or two.
+pub(super) const MOST_JOBS: usize = 256;
+
+pub(super) fn engine_for(mode: Mode) -> Engine {
+    if cfg!(kernel) && mode != Mode::Threads { Engine::Kernel } else { Engine::Threads }
+}
+
+/// A child that has come to the call.
+pub(super) struct Jobs<'a> {
+    link: &'a Link,
+    config: &'a Config,
+    /// Whether the runs of job 0 may print where the test does.
+    shows_output: bool,
+    /// What its runs leave uncontrolled that others would control.
+    pub(super) caveat: Option<String>,
+}
+
+impl<'a> Jobs<'a> {
+    /// The error says why the test cannot be sealed.
+    pub(super) fn open(
+        link: &'a Link,
+        config: &'a Config,
+        engine: Engine,
+        shows_output: bool,
+    ) -> Result<Self, String> {
+        #[cfg(kernel)]
+        if engine == Engine::Kernel && !crate::capture::trap::is_available() {
+            return Err(
+                "Linux refuses Syscall User Dispatch here, which needs 5.11 and no sandbox. \
+                        `Mode::Threads` or RELOOP_MODE=threads runs without it, and on real files."
+                    .into(),
+            );
+        }
+        let has_fixed_addresses = link.connect()?.has_fixed_addresses;
+        let caveat = match engine {
+            Engine::Kernel if has_fixed_addresses => None,
+            Engine::Kernel => Some(
+                "Address randomisation cannot be turned off here, so a seed that depends on \
+                 addresses may not replay.",
+            ),
+            Engine::Threads if cfg!(captures) => Some(
+                "It ran on OS threads, so its files are real, and so are system calls that bypass \
+                 libc's functions.",
+            ),
+            Engine::Threads => Some(
+                "It ran on OS threads without the captures, which need Linux, glibc and the feature \
+                 `capture`. So its files are real, and so are std's clocks, sleeps, locks and threads.",
+            ),
+        };
+        Ok(Self { link, config, shows_output, caveat: caveat.map(Into::into) })
+    }
+
+    pub(super) fn job(&self, number: usize) -> Job<'_> {
+        Job { jobs: self, number }
+    }
+
+    /// For the report of a run that hung.
+    pub(super) fn note_on_missing_threads(&self) -> Option<String> {
+        let threads = crate::failure::count(self.link.threads_left_behind(), "thread");
+        (self.link.threads_left_behind() > 0).then(|| {
+            format!(
+                "The test had started {threads} before this call. A run has no such thread, and never \
+                 sees a lock released that one holds. Start them inside the scenario."
+            )
+        })
+    }
+}
+
+/// Makes one run at a time.
+#[derive(Clone, Copy)]
+pub(super) struct Job<'a> {
+    jobs: &'a Jobs<'a>,
+    number: usize,
+}
+
+impl Job<'_> {
+    pub(super) fn run(self, plan: &Plan) -> Run {
+        self.run_batch(plan, Batch::ONE).swap_remove(0)
+    }
+
+    /// Makes at least the first run of `batch`, and none after one that fails.
+    pub(super) fn run_batch(self, plan: &Plan, batch: Batch) -> Vec<Run> {
+        let Jobs { link, config, shows_output, .. } = *self.jobs;
+        let started = Instant::now();
+        let mishap =
+            match link.ask(self.number, shows_output && self.number == 0, &batch.request(plan)) {
+                Ok(replies) => {
+                    let (mut runs, mut rest) =
+                        (Vec::with_capacity(batch.count as usize), &replies[..]);
+                    while !rest.is_empty() {
+                        let run;
+                        (run, rest) = decode(rest);
+                        runs.push(run);
+                    }
+                    runs.last_mut()
+                        .into_iter()
+                        .for_each(|last: &mut Run| last.real_time = started.elapsed());
+                    return runs;
+                }
+                // A worker that dies takes its replies with it, so it is not known which run killed it.
+                Err(Loss::Ended(status)) if batch.count > 1 => {
+                    return self.find_fatal_run(plan, batch, status);
+                }
+                Err(Loss::Ended(status)) => ended(status),
+                Err(Loss::Failed(why)) => Mishap::Setup(format!("it cannot be sealed: {why}")),
+            };
+        vec![Run::without_record(mishap, config)]
+    }
+
+    /// Makes the runs of `batch` one by one. If none fails again, the last takes the blame.
+    fn find_fatal_run(self, plan: &Plan, batch: Batch, status: String) -> Vec<Run> {
+        let mut runs = Vec::new();
+        for seed in (0..batch.count).map(|nth| plan.seed + nth * batch.stride) {
+            runs.extend(
+                self.run_batch(&Plan { seed, ..plan.clone() }, Batch { count: 1, ..batch }),
+            );
+            if runs.last().is_some_and(|run| run.verdict.is_err()) {
+                return runs;
+            }
+        }
+        runs.pop();
+        let status = format!("{status}; in this seed or one just before it, and only once");
+        runs.push(Run::without_record(ended(status), self.jobs.config));
+        runs
+    }
+}
+
+fn ended(status: String) -> Mishap {
+    let (what, name) = (format!("ended ({status})"), "its process".into());
+    Mishap::Crash { what, thread: None, name, stack: Stack::default() }
+}

@@ -1,0 +1,82 @@
+//! The settings that can change what a run does.
+
+use crate::schedule;
+use crate::threads::Engine;
+use reloop_model::{Hazard, Limits};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, SystemTime};
+
+/// What is the same for all the runs of one test.
+#[derive(Clone)]
+pub(crate) struct Setting {
+    pub(crate) config: Arc<Config>,
+    pub(crate) engine: Engine,
+    /// Where a run shows its count of steps, to whoever watches it in real time.
+    pub(crate) pulse: &'static AtomicU64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Config {
+    pub(crate) reactor: reloop::Builder,
+    pub(crate) cores: usize,
+    pub(crate) max_steps: u64,
+    pub(crate) max_stall: Duration,
+    pub(crate) wall_limit: Duration,
+    pub(crate) memory_limit: u64,
+    pub(crate) expected_panics: Vec<String>,
+    /// If every run must end in a panic: what its message must contain.
+    pub(crate) required_panic: Option<String>,
+    pub(crate) may_change_captures: bool,
+    pub(crate) limits: Limits,
+    pub(crate) allowed: Vec<Hazard>,
+    pub(crate) fails_on_blocking_calls: bool,
+    /// What the wall clock shows when a run starts, if the test has chosen that.
+    pub(crate) date: Option<SystemTime>,
+    /// The paths that are not copied on write. Each is absolute, with no link in it.
+    pub(crate) real_files: Vec<PathBuf>,
+}
+
+impl Config {
+    /// What `available_parallelism` gives. With one core, rayon and tokio would start one worker,
+    /// and no race between two could be found.
+    pub(crate) fn visible_cores(&self) -> usize {
+        self.cores.max(2)
+    }
+
+    pub(super) fn scheduler_limits(&self) -> schedule::Limits {
+        let Self { max_steps, max_stall, .. } = *self;
+        schedule::Limits { max_steps, max_stall, loop_budget: self.hazard_limits().loop_budget }
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            reactor: reloop::Reactor::builder(),
+            cores: 1,
+            max_steps: 1_000_000,
+            max_stall: Duration::from_millis(20),
+            wall_limit: Duration::from_secs(30),
+            memory_limit: 2 << 30,
+            expected_panics: Vec::new(),
+            required_panic: None,
+            may_change_captures: false,
+            limits: Limits::default(),
+            allowed: Vec::new(),
+            fails_on_blocking_calls: false,
+            date: None,
+            real_files: Vec::new(),
+        }
+    }
+}
+
+impl Config {
+    /// What a simulated run is held to.
+    pub(crate) fn hazard_limits(&self) -> Limits {
+        let mut limits = self.limits.clone();
+        limits.loop_budget.get_or_insert(reloop::platform::loop_time_limit(&self.reactor));
+        self.allowed.iter().fold(limits, |limits, hazard| limits.allowing(*hazard))
+    }
+}

@@ -1,0 +1,34 @@
+//! The random numbers of a run.
+
+use super::World;
+use crate::search::random::{ScenarioRandom, mix};
+use reloop_model::ThreadId;
+use rustc_hash::FxHashMap;
+
+#[derive(Default)]
+pub(super) struct Randomness {
+    /// For `reloop::chance`. It is made on first use.
+    of_user: Option<Box<ScenarioRandom>>,
+    /// How often each thread has asked the system for so many bytes.
+    requests: FxHashMap<(Option<ThreadId>, usize), u64>,
+}
+
+impl World {
+    pub(crate) fn random(&self) -> u64 {
+        self.lock().note_effect(0);
+        let _captures = crate::threads::captures::off();
+        let start = || Box::new(ScenarioRandom::of_user(self.plan.seed));
+        self.randomness.lock().of_user.get_or_insert_with(start).next()
+    }
+
+    /// Each thread and length has its own sequence, so that one more request shifts few others.
+    pub(crate) fn fill_random(&self, buffer: &mut [u8]) {
+        let thread = self.lock().current();
+        let mut randomness = self.randomness.lock();
+        let made = randomness.requests.entry((thread, buffer.len())).or_default();
+        *made += 1;
+        let thread = thread.map_or(0, |id| u64::from(id.0));
+        let request = mix(thread << 32 | buffer.len() as u64, *made);
+        ScenarioRandom::of_system(self.plan.seed, request).fill(buffer);
+    }
+}

@@ -1,0 +1,327 @@
+//! The threads of a run: what each is doing, and what it runs on.
+
+use super::{AlarmKey, MAIN, ROOM_FOR_THREADS};
+use crate::threads::{Gate, Stack, ThreadMemory};
+use reloop::platform::{ThreadBody, Wait};
+use reloop_model::ThreadId;
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::Waker;
+
+/// A report needs where a thread is stuck, however early it stopped. A busy thread's later stacks are
+/// taken only near the run's end.
+const EARLY_STACKS: u32 = 1_000;
+
+/// Why a thread is not ready.
+#[derive(Clone, Copy)]
+pub(crate) enum Blocked {
+    /// In one of Reloop's own waits.
+    Parked(Wait),
+    /// An event loop with nothing to do, inside a wait for its descriptors.
+    IdleLoop,
+    Sleep,
+    /// It has opened a probe, and lets the other threads catch up.
+    Probe,
+    Join(ThreadId),
+    Futex,
+    Descriptor,
+    /// For a simulated disk.
+    Disk,
+}
+
+impl Blocked {
+    pub(super) fn is_idle(self) -> bool {
+        matches!(self, Self::Parked(Wait::Idle | Wait::Watching) | Self::IdleLoop)
+    }
+
+    fn holds_up(self, thread: ThreadId) -> bool {
+        thread != MAIN && !self.is_idle()
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) enum Status {
+    /// Only registered. A virtual thread stays so, since its carrier takes the turns.
+    #[default]
+    Unborn,
+    Ready,
+    Running,
+    Blocked(Blocked),
+    Done,
+}
+
+/// One life of one host. The default is the test's own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ProcessId {
+    number: u32,
+    host: u32,
+}
+
+impl ProcessId {
+    pub(crate) fn host(self) -> usize {
+        self.host as usize
+    }
+}
+
+/// An event loop between two batches of jobs, while another library's wait has its thread.
+#[derive(Clone)]
+pub(crate) struct IdleLoop {
+    /// Gives it its next batch.
+    pub(crate) waker: Waker,
+    pub(crate) until: Option<u64>,
+}
+
+/// What a thread runs on. The scheduler only keeps it, for the layers that start threads.
+#[derive(Default)]
+pub(crate) struct Runner {
+    /// Until its first turn.
+    pub(crate) body: Option<ThreadBody>,
+    /// For a coroutine: before its first turn, and after its end while its handle is in use.
+    pub(crate) memory: Option<ThreadMemory>,
+    pub(crate) stack: Range<usize>,
+    /// For an OS thread.
+    pub(crate) gate: Option<Arc<Gate>>,
+    pub(crate) waker: Option<Waker>,
+    pub(crate) idle_loop: Option<IdleLoop>,
+}
+
+/// How far a thread is into checking the clock, and then acting on what it read.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum ClockUse {
+    #[default]
+    NoneSinceWait,
+    Read,
+    ReadAndActed,
+}
+
+/// What a long series of atomic operations or polls looks like.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Series {
+    Short,
+    /// They have changed nothing for a while, as in a spin.
+    Waiting,
+    /// They have gone on for so long that other threads should get a turn.
+    Busy,
+}
+
+#[derive(Default)]
+struct Thread {
+    status: Status,
+    runner: Runner,
+    /// A wake that came while it was not parked.
+    has_token: bool,
+    alarm: Option<AlarmKey>,
+    joiner: Option<ThreadId>,
+    process: ProcessId,
+    /// Its host is paused or has crashed. It may be ready, but is no candidate.
+    is_frozen: bool,
+    steps: u32,
+    /// Since its latest step: its atomic operations and polls, and those since one changed a value.
+    attempts: u32,
+    idle_attempts: u32,
+    clock_use: ClockUse,
+    /// Where it last gave way in code that does not know of Reloop, if a report is being made.
+    stack: Stack,
+    stacks_taken: u32,
+}
+
+pub(crate) struct Table {
+    threads: Vec<Thread>,
+    /// `None` while the driver runs.
+    current: Option<ThreadId>,
+    /// Threads that are blocked in the middle of their work, which a watcher could notice.
+    held_up: usize,
+    processes_started: u32,
+    frozen: Vec<ProcessId>,
+}
+
+impl Table {
+    pub(super) fn new() -> Self {
+        let mut threads = Vec::with_capacity(ROOM_FOR_THREADS);
+        threads.push(Thread::default());
+        Self { threads, current: None, held_up: 0, processes_started: 0, frozen: Vec::new() }
+    }
+
+    #[inline(always)]
+    fn get(&self, id: ThreadId) -> &Thread {
+        &self.threads[id.0 as usize]
+    }
+
+    #[inline(always)]
+    fn get_mut(&mut self, id: ThreadId) -> &mut Thread {
+        &mut self.threads[id.0 as usize]
+    }
+
+    /// Makes a place for the thread with the next id.
+    pub(super) fn register(&mut self, process: ProcessId) {
+        let is_frozen = self.frozen.contains(&process);
+        self.threads.push(Thread { process, is_frozen, ..Thread::default() });
+    }
+
+    pub(super) fn ids(&self) -> impl Iterator<Item = ThreadId> + use<> {
+        (0..self.threads.len() as u32).map(ThreadId)
+    }
+
+    #[inline(always)]
+    pub(super) fn current(&self) -> Option<ThreadId> {
+        self.current
+    }
+
+    #[inline(always)]
+    pub(crate) fn runner(&mut self, id: ThreadId) -> &mut Runner {
+        &mut self.get_mut(id).runner
+    }
+
+    #[inline(always)]
+    pub(super) fn status(&self, id: ThreadId) -> Status {
+        self.get(id).status
+    }
+
+    pub(crate) fn is_done(&self, id: ThreadId) -> bool {
+        matches!(self.status(id), Status::Done)
+    }
+
+    pub(crate) fn is_idle_loop(&self, id: ThreadId) -> bool {
+        self.get(id).runner.idle_loop.is_some()
+    }
+
+    #[inline(always)]
+    pub(super) fn make_ready(&mut self, id: ThreadId) {
+        self.get_mut(id).status = Status::Ready;
+    }
+
+    /// `None` gives the turn to the driver.
+    #[inline(always)]
+    pub(super) fn give_turn(&mut self, to: Option<ThreadId>) {
+        if let Some(thread) = to.map(|id| self.get_mut(id)) {
+            debug_assert!(matches!(thread.status, Status::Ready), "invariant 2: a pick was ready");
+            debug_assert!(!thread.is_frozen, "invariant 2: a frozen thread is no candidate");
+            thread.status = Status::Running;
+        }
+        self.current = to;
+    }
+
+    pub(super) fn block(&mut self, id: ThreadId, why: Blocked, alarm: Option<AlarmKey>) {
+        debug_assert_eq!(self.current, Some(id), "invariant 1: only the running thread can wait");
+        self.held_up += usize::from(why.holds_up(id));
+        let thread = self.get_mut(id);
+        (thread.status, thread.alarm) = (Status::Blocked(why), alarm);
+        thread.clock_use = ClockUse::NoneSinceWait;
+    }
+
+    /// Returns why it was blocked, and its alarm, if it was blocked. The caller makes it ready.
+    pub(super) fn end_wait(&mut self, id: ThreadId) -> Option<(Blocked, Option<AlarmKey>)> {
+        let Status::Blocked(why) = self.status(id) else { return None };
+        self.held_up -= usize::from(why.holds_up(id));
+        Some((why, self.get_mut(id).alarm.take()))
+    }
+
+    /// Returns who waits for that.
+    pub(super) fn end(&mut self, id: ThreadId) -> Option<ThreadId> {
+        let thread = self.get_mut(id);
+        thread.status = Status::Done;
+        thread.joiner
+    }
+
+    pub(crate) fn set_joiner(&mut self, id: ThreadId, joiner: ThreadId) {
+        self.get_mut(id).joiner = Some(joiner);
+    }
+
+    pub(super) fn is_any_held_up(&self) -> bool {
+        self.held_up > 0
+    }
+
+    /// Returns what it was.
+    pub(super) fn set_token(&mut self, id: ThreadId, has_token: bool) -> bool {
+        std::mem::replace(&mut self.get_mut(id).has_token, has_token)
+    }
+
+    #[inline(always)]
+    pub(super) fn steps(&self, id: ThreadId) -> u32 {
+        self.get(id).steps
+    }
+
+    /// `acts` says whether the step is one of the program's own uses of shared state.
+    #[inline(always)]
+    pub(super) fn count_step(&mut self, id: ThreadId, acts: bool) {
+        let thread = self.get_mut(id);
+        (thread.steps, thread.attempts, thread.idle_attempts) =
+            (thread.steps.wrapping_add(1), 0, 0);
+        if acts && thread.clock_use == ClockUse::Read {
+            thread.clock_use = ClockUse::ReadAndActed;
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn count_attempt(&mut self, id: ThreadId, has_changed: bool) -> Series {
+        let thread = self.get_mut(id);
+        thread.attempts = thread.attempts.wrapping_add(1);
+        thread.idle_attempts = if has_changed { 0 } else { thread.idle_attempts.wrapping_add(1) };
+        if !has_changed && thread.idle_attempts.is_multiple_of(64) {
+            Series::Waiting
+        } else if thread.attempts.is_multiple_of(1_024) {
+            Series::Busy
+        } else {
+            Series::Short
+        }
+    }
+
+    /// Returns whether the thread has read the clock and then taken a step, with no wait since. A
+    /// stall matters only to such a thread, and one that merely times a sleep sees it exact.
+    #[inline]
+    pub(super) fn count_clock_read(&mut self, id: ThreadId) -> bool {
+        std::mem::replace(&mut self.get_mut(id).clock_use, ClockUse::Read) == ClockUse::ReadAndActed
+    }
+
+    /// How far below the top of its stack the running thread's `address` is, or 0 if that is unknown.
+    #[inline(always)]
+    pub(super) fn depth(&self, id: ThreadId, address: usize) -> usize {
+        let stack = &self.get(id).runner.stack;
+        if stack.contains(&address) { stack.end - address } else { 0 }
+    }
+
+    /// For the calling thread.
+    pub(super) fn take_stack(&mut self, id: ThreadId, is_near_end: bool) {
+        let thread = self.get_mut(id);
+        thread.stacks_taken = thread.stacks_taken.saturating_add(1);
+        let is_wanted = is_near_end || thread.stacks_taken < EARLY_STACKS;
+        thread.stack = if is_wanted { Stack::here() } else { Stack::default() };
+    }
+
+    pub(super) fn stack(&self, id: ThreadId) -> &Stack {
+        &self.get(id).stack
+    }
+
+    pub(crate) fn new_process(&mut self, host: usize) -> ProcessId {
+        self.processes_started += 1;
+        ProcessId { number: self.processes_started, host: host as u32 }
+    }
+
+    #[inline(always)]
+    pub(super) fn process(&self, id: ThreadId) -> ProcessId {
+        self.get(id).process
+    }
+
+    /// Those that have not ended.
+    pub(super) fn threads_of(&self, process: ProcessId) -> impl Iterator<Item = ThreadId> {
+        self.ids().filter(move |id| self.process(*id) == process && !self.is_done(*id))
+    }
+
+    #[inline(always)]
+    pub(super) fn is_frozen(&self, id: ThreadId) -> bool {
+        self.get(id).is_frozen
+    }
+
+    /// Returns the ready threads for which that is a change.
+    pub(super) fn set_frozen(&mut self, process: ProcessId, is_frozen: bool) -> Vec<ThreadId> {
+        self.frozen.retain(|other| *other != process);
+        self.frozen.extend(is_frozen.then_some(process));
+        let mut changed = Vec::from_iter(self.threads_of(process));
+        changed.retain(|id| {
+            let thread = self.get_mut(*id);
+            std::mem::replace(&mut thread.is_frozen, is_frozen) != is_frozen
+                && matches!(thread.status, Status::Ready)
+        });
+        changed
+    }
+}

@@ -1,0 +1,119 @@
+//! A worker under the kernel, which makes run after run and puts its memory back between them.
+//!
+//! Invariants:
+//! 1. From the snapshot on, the worker runs on a stack of its own, which a rewind leaves alone.
+//! 2. Between two runs, that stack points to nothing that was allocated since the snapshot, but for
+//!    the request. That lies in the simulator's heap, which a rewind does not wipe.
+
+#![expect(unsafe_code, reason = "rewinds the process")]
+
+use super::rewind::{Regions, Snapshot};
+use super::worker::Terms;
+use super::{Loss, channel, coverage, crash, process, shared};
+use crate::capture::heap;
+use crate::capture::trap::{self, Trapping};
+use crate::os::table;
+use crate::threads::{explain_refusal, spares};
+use corosensei::stack::{DefaultStack, Stack};
+use std::cell::{Cell, RefCell};
+use std::io::{self, Read};
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+const STACK_SIZE: usize = 8 << 20;
+/// For a request, and for the replies to one.
+const LARGEST_MESSAGE: usize = 512 << 20;
+
+pub(super) struct Worker<'a> {
+    pub(super) terms: Terms<'a>,
+    replies: RefCell<&'static mut [u8]>,
+    replied: Cell<usize>,
+}
+
+pub(super) fn work(terms: Terms, first_descriptor: i32) {
+    let (socket, board) = (terms.socket, terms.board);
+    let worked = DefaultStack::new(STACK_SIZE).and_then(|stack| {
+        let own_stack = stack.limit().get()..stack.base().get();
+        corosensei::on_stack(stack, || prepare_and_serve(terms, own_stack, first_descriptor))
+    });
+    // At the end of its input this goes nowhere.
+    if let Err(error) = worked {
+        _ = channel::send(
+            socket,
+            Err(Loss::Failed(format!("it could not go on: {}", explain_refusal(&error)))),
+        );
+    }
+    board.is_over.store(true, Relaxed);
+}
+
+fn prepare_and_serve(
+    terms: Terms,
+    own_stack: Range<usize>,
+    first_descriptor: i32,
+) -> io::Result<()> {
+    let regions = Regions::list(own_stack)?;
+    let requests = shared::zeroed::<u8>(LARGEST_MESSAGE)?;
+    let replies = RefCell::new(shared::zeroed(LARGEST_MESSAGE)?);
+    let worker = Worker { terms, replies, replied: Cell::new(0) };
+    let _handling = crash::handle_for(&worker)?;
+    let _trapping = Trapping::begin().map_err(io::Error::from_raw_os_error)?;
+    trap::trap_time_stamps(true);
+    table::take_is_spoiled();
+    let threads = spares::made();
+    let mut snapshot = Snapshot::take(regions, first_descriptor)?;
+
+    let Terms { mut socket, server, board, preparation } = worker.terms;
+    loop {
+        let (length, _) = channel::receive_header(socket)?;
+        let request = requests.get_mut(..length).ok_or(io::ErrorKind::FileTooLarge)?;
+        socket.read_exact(request)?;
+        board.owes_reply.store(true, Relaxed);
+        let request = Box::leak(server.read(request));
+        let kept = heap::used_by_simulator();
+        for nth in 0.. {
+            heap::keep_for_simulator(kept);
+            board.runs.fetch_add(1, Relaxed);
+            let reply = request.answer(nth, &board.pulse, &mut || {
+                let captured = &preparation.captured;
+                let pages = (!captured.is_empty()).then(|| snapshot.written_pages());
+                pages.into_iter().flatten().flatten().any(|page| captured.has_changed_in(page))
+            });
+            coverage::add_to_shared();
+            worker.add_reply(&reply.bytes);
+            let has_more = reply.has_more;
+            drop(reply);
+            board.threads.store(spares::made(), Relaxed);
+            let can_rewind =
+                !server.always_forks() && !table::take_is_spoiled() && spares::made() == threads;
+            if !can_rewind || !has_more {
+                worker.send_replies();
+            }
+            // SAFETY: invariants 1 and 2.
+            if !can_rewind || unsafe { snapshot.restore() }.is_err() {
+                worker.send_replies();
+                process::exit();
+            }
+            if !has_more {
+                break;
+            }
+        }
+    }
+}
+
+impl Worker<'_> {
+    pub(super) fn add_reply(&self, bytes: &[u8]) {
+        let (start, end) = (self.replied.get(), self.replied.get() + bytes.len());
+        self.replies.borrow_mut()[start..end].copy_from_slice(bytes);
+        self.replied.set(end);
+    }
+
+    /// Does nothing if they have been sent.
+    pub(super) fn send_replies(&self) {
+        let Terms { socket, board, .. } = self.terms;
+        if board.owes_reply.swap(false, Relaxed) {
+            board.is_over.store(true, Relaxed);
+            let sent = channel::send(socket, Ok(&self.replies.borrow()[..self.replied.take()]));
+            board.is_over.store(sent.is_err(), Relaxed);
+        }
+    }
+}

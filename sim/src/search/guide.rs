@@ -1,0 +1,87 @@
+//! Who makes a run's choices, in a form that can be sent to another process.
+
+use super::Strategy;
+use super::attention::Attention;
+use super::burst::{Burst, Trigger};
+use super::exhaustive::{Explorer, Path};
+use super::nearby::Neighbour;
+use super::order::{Order, Stretch};
+use super::points::Numbering;
+use super::portfolio::Portfolio;
+use super::profile::Profile;
+use super::script::{Move, Script};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Method {
+    Seed,
+    /// The seed, in a run that a [`Profile`] is made from.
+    Profile,
+    Script(Arc<[Move]>),
+    /// Only the choices are taken from the moves, here and in the next two.
+    Order(Arc<[Stretch]>, Arc<[Move]>),
+    /// With a seed of its own.
+    Burst(Trigger, u64, Arc<[Move]>),
+    /// With a seed of its own.
+    Neighbour(u64, Arc<[Move]>),
+    Path(Path),
+}
+
+/// How much virtual time a long stretch of work takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum WorkCost {
+    /// More and more, after at most `free` steps.
+    Growing { free: u64 },
+    /// `tick` nanoseconds for each batch of steps, after `free` of them.
+    Flat { free: u64, tick: u64 },
+}
+
+/// What a list of moves takes for granted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Rules {
+    pub(crate) numbering: Numbering,
+    pub(crate) work: WorkCost,
+}
+
+impl Rules {
+    pub(crate) const CURRENT: Self =
+        Self { numbering: Numbering::CURRENT, work: WorkCost::Growing { free: 20_000 } };
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Guide {
+    pub(crate) method: Method,
+    pub(crate) rules: Rules,
+    /// It is large, so it travels apart.
+    #[serde(skip)]
+    pub(crate) profile: Option<Arc<Profile>>,
+}
+
+impl Guide {
+    pub(crate) fn strategy(&self, seed: u64) -> (Box<dyn Strategy>, Attention) {
+        let profile = self.profile.as_ref();
+        match &self.method {
+            Method::Seed => {
+                (Box::new(Portfolio::new(seed, profile)), Attention::of_seed(seed, profile))
+            }
+            Method::Profile => (Box::new(Portfolio::new(seed, None)), Attention::of_profile()),
+            Method::Script(moves) => {
+                (Box::new(Script::new(moves)), Attention::of_script(seed, self.rules.numbering))
+            }
+            Method::Order(stretches, moves) => {
+                (Box::new(Order::new(stretches, moves)), Attention::of_edit(seed, profile))
+            }
+            Method::Burst(trigger, own, moves) => {
+                (Box::new(Burst::new(*trigger, *own, moves)), Attention::of_edit(seed, profile))
+            }
+            Method::Neighbour(own, moves) => {
+                (Box::new(Neighbour::new(*own, moves)), Attention::of_edit(*own, None))
+            }
+            Method::Path(path) => {
+                let attention = Attention::of_exhaustive_search(seed, profile);
+                (Box::new(Explorer::new(path.clone())), attention)
+            }
+        }
+    }
+}
