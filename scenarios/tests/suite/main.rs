@@ -5,6 +5,8 @@
 mod cluster;
 mod dispatch;
 mod failures;
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
+mod files;
 mod http;
 mod lab_commands;
 mod layers;

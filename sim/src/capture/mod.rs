@@ -33,6 +33,10 @@ pub(crate) mod mappings;
 #[cfg(kernel)]
 mod node_calls;
 #[cfg(kernel)]
+mod open_file_calls;
+#[cfg(kernel)]
+mod path_arguments;
+#[cfg(kernel)]
 mod path_calls;
 #[cfg(captures)]
 mod pthread;

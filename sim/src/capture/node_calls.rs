@@ -9,6 +9,7 @@ use crate::os::disk::tree::{Attribute, Caller, FileSystem, NodeId, SECTOR, Statu
 use crate::os::{Answer, real};
 use libc::{EFAULT, EINVAL, ERANGE};
 use std::time::Duration;
+use syscalls::Sysno;
 
 const BLOCK: u64 = 4_096;
 
@@ -30,6 +31,20 @@ pub(super) enum NodeCall {
 }
 
 impl NodeCall {
+    pub(super) fn on_descriptor(call: Sysno) -> Option<Self> {
+        Some(match call {
+            Sysno::fstat => Self::Stat,
+            Sysno::fstatfs => Self::Statfs,
+            Sysno::fchmod => Self::SetMode,
+            Sysno::fchown => Self::SetOwner,
+            Sysno::fgetxattr => Self::GetExtended,
+            Sysno::flistxattr => Self::ListExtended,
+            Sysno::fsetxattr => Self::SetExtended,
+            Sysno::fremovexattr => Self::RemoveExtended,
+            _ => return None,
+        })
+    }
+
     pub(super) fn changes(self) -> bool {
         use NodeCall::*;
         matches!(self, SetMode | SetOwner | SetTimes(_) | SetExtended | RemoveExtended)

@@ -21,6 +21,11 @@ pub(super) unsafe fn answer(world: &Arc<World>, call: Sysno, given: Arguments) -
     #[cfg(kernel)]
     if world.simulates_files() {
         [source, target].into_iter().for_each(|it| _ = super::file_calls::opened(world, it));
+        // SAFETY: invariant 1.
+        let copy = || unsafe { super::open_file_calls::copy_range(world, given) };
+        if let Some(answer) = (call == Sysno::copy_file_range).then(copy).flatten() {
+            return answer;
+        }
     }
     let is_real = |descriptor| Ok::<_, i32>(world.real_descriptor(descriptor)?.is_some());
     // SAFETY: invariant 1.

@@ -114,6 +114,33 @@ fn redb_keeps_every_committed_row() {
     sim().seeds(1_000).run_fn(|| append_through_crashes::<redb::Database>(""));
 }
 
+/// redb 4.1 fails this: its header may reach the disk ahead of the file's new length.
+#[test]
+fn redb_opens_after_a_crash_in_a_commit_that_grows_its_file() {
+    const BLOBS: redb::TableDefinition<u32, &[u8]> = redb::TableDefinition::new("blobs");
+    let open = || <redb::Database as Log>::open("");
+    let grow = move || -> Result<()> {
+        let database = open()?;
+        (0..3).try_for_each(|key| {
+            let transaction = database.begin_write()?;
+            transaction.open_table(BLOBS)?.insert(key, &vec![1; 1 << 20][..])?;
+            Ok(transaction.commit()?)
+        })
+    };
+    sim().run_fn(move || -> Result<()> {
+        Network::current().mount_disks("/data");
+        let host = Network::current().host_fn("db", || Ok(()));
+        host.run_fn(move || open().map(drop))??;
+        let writer = host.clone();
+        let growing = thread::spawn(move || writer.run_fn(grow).is_ok());
+        thread::sleep(Duration::from_micros(fastrand::u64(500..6_000)));
+        host.crash();
+        growing.join().unwrap();
+        host.restart();
+        host.run_fn(move || open().map(drop))?
+    });
+}
+
 fn sell_last_seat(behavior: Option<TransactionBehavior>) -> Result<()> {
     let directory = tempfile::tempdir()?;
     let open = || Connection::open(directory.path().join("db"));

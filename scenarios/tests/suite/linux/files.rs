@@ -1,17 +1,22 @@
-//! Files, directories and locks.
+//! Files, directories, links and locks: on an empty disk, and on the copy of a real tree.
 
 use super::{Subject, compare, error, sequences, show};
+use crate::files::{plant, real_folder};
 use Call::*;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use reloop_sim::hosts::Network;
-use rustix::fs::{FlockOperation, OFlags};
+use rustix::fs::{CWD, FallocateFlags, FlockOperation, OFlags, RenameFlags, ResolveFlags};
 use std::fs::{self, File};
 use std::io::{Read, Result, Seek, SeekFrom, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use tempfile::TempDir;
 
-const PATHS: [&str; 7] = ["a", "b", "d", "d/a", "d/e", "d/e/a", "e"];
+const PATHS: [&str; 14] =
+    ["a", "b", "d", "d/a", "d/e", "d/e/a", "e", "l", "l/a", "d/l", "m", "l/e/../b", "e/", "l/."];
+/// No link leads out of the tree, however deep it is moved.
+const TARGETS: [&str; 5] = ["a", "d", "d/e", "l", "e/"];
 const SLOTS: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
@@ -34,9 +39,28 @@ enum Call {
     Rename(&'static str, &'static str),
     Link(&'static str, &'static str),
     Duplicated(&'static str, &'static str),
+    Symlink(&'static str, &'static str),
+    Exchange(&'static str, &'static str),
+    Status(&'static str),
+    Resolve(&'static str),
+    SetMode(&'static str, u32),
+    OpenWithin(&'static str, &'static str, ResolveFlags),
+    Allocate(usize, FallocateFlags, u64, u64),
+    Send(usize, usize, usize),
+    CopyRange(usize, usize, u64, usize),
 }
 
-struct Files {
+static REAL_TREE: LazyLock<PathBuf> = LazyLock::new(|| real_folder("contract", plant_within));
+
+/// A link to `..` could be moved to the top, and so lead out of the tree.
+fn plant_within(root: &Path) {
+    plant(root);
+    fs::remove_file(root.join("d/l"))
+        .and(std::os::unix::fs::symlink("e/a", root.join("d/l")))
+        .unwrap();
+}
+
+struct Files<const HAS_REAL_TREE: bool> {
     root: PathBuf,
     slots: [Option<File>; SLOTS],
     written: u8,
@@ -52,16 +76,18 @@ fn tree(directory: &Path) -> String {
     let mut entries = Vec::from_iter(fs::read_dir(directory).unwrap().map(|it| it.unwrap()));
     entries.sort_by_key(fs::DirEntry::file_name);
     let describe = |entry: fs::DirEntry| {
-        let (name, links) = (entry.file_name(), entry.metadata().unwrap().nlink());
-        match entry.file_type().unwrap().is_dir() {
-            true => format!("{name:?}: {{{}}} ", tree(&entry.path())),
-            false => format!("{name:?}({links}): {}", runs(&fs::read(entry.path()).unwrap())),
+        let (name, status, path) = (entry.file_name(), entry.metadata().unwrap(), entry.path());
+        let (links, mode) = (status.nlink(), status.mode() & 0o700);
+        match entry.file_type().unwrap() {
+            kind if kind.is_dir() => format!("{name:?}: {{{}}} ", tree(&path)),
+            kind if kind.is_symlink() => format!("{name:?}({links}) -> {:?} ", path.read_link()),
+            _ => format!("{name:?}({links}, {mode:o}): {}", runs(&fs::read(path).unwrap())),
         }
     };
     entries.into_iter().map(describe).collect()
 }
 
-impl Files {
+impl<const HAS_REAL_TREE: bool> Files<HAS_REAL_TREE> {
     fn at(&self, slot: usize) -> Result<&File> {
         self.slots[slot].as_ref().ok_or(std::io::Error::from_raw_os_error(libc::EBADF))
     }
@@ -99,19 +125,64 @@ impl Files {
             Rename(from, to) => fs::rename(path(from), path(to))?,
             Link(from, to) => fs::hard_link(path(from), path(to))?,
             Duplicated(from, to) => _ = fs::copy(path(from), path(to))?,
+            Symlink(target, name) => std::os::unix::fs::symlink(target, path(name))?,
+            Exchange(one, other) => {
+                rustix::fs::renameat_with(CWD, path(one), CWD, path(other), RenameFlags::EXCHANGE)?
+            }
+            Status(name) => {
+                return Ok(format!("{:o}", path(name).symlink_metadata()?.mode() >> 12));
+            }
+            Resolve(name) => {
+                let (whole, root) = (path(name).canonicalize()?, self.root.canonicalize()?);
+                return Ok(format!("{:?}", whole.strip_prefix(root).unwrap()));
+            }
+            SetMode(name, mode) => {
+                fs::set_permissions(path(name), PermissionsExt::from_mode(mode))?
+            }
+            OpenWithin(folder, name, limits) => {
+                rustix::fs::openat2(
+                    File::open(path(folder))?,
+                    name,
+                    OFlags::RDONLY,
+                    0.into(),
+                    limits,
+                )?;
+            }
+            Allocate(slot, flags, offset, count) => {
+                rustix::fs::fallocate(self.at(slot)?, flags, offset, count)?
+            }
+            Send(from, to, count) => {
+                return Ok(show(rustix::fs::sendfile(self.at(to)?, self.at(from)?, None, count)));
+            }
+            CopyRange(from, to, mut offset, count) => {
+                let (from, to) = (self.at(from)?, self.at(to)?);
+                return Ok(show(rustix::fs::copy_file_range(
+                    from,
+                    None,
+                    to,
+                    Some(&mut offset),
+                    count,
+                )) + &format!(" to {offset}"));
+            }
         }
         Ok("ok".into())
     }
 }
 
-impl Subject for Files {
+impl<const HAS_REAL_TREE: bool> Subject for Files<HAS_REAL_TREE> {
     type Call = Call;
 
     fn new(is_simulated: bool) -> Self {
         let real = (!is_simulated).then(|| tempfile::tempdir().unwrap());
-        let root = real.as_ref().map_or(Path::new("/no/such/data"), TempDir::path).to_owned();
-        if is_simulated {
-            Network::current().mount_disks(&root);
+        let root = match (&real, HAS_REAL_TREE) {
+            (Some(real), _) => real.path().to_owned(),
+            (None, true) => REAL_TREE.clone(),
+            (None, false) => "/no/such/data".into(),
+        };
+        match (is_simulated, HAS_REAL_TREE) {
+            (true, false) => Network::current().mount_disks(&root),
+            (false, true) => plant_within(&root),
+            _ => {}
         }
         Self { root, slots: Default::default(), written: 0, _real: real }
     }
@@ -153,6 +224,30 @@ fn the_contract_holds_on_both_kernels() {
         ("not empty", &[Rename("a", "d/a"), RemoveDirectory("d")], error(ENOTEMPTY)),
         ("into itself", &[Rename("d", "d/e")], error(EINVAL)),
         ("locked", &[Open(1, "a", CREATE), Lock(0, Exclusive), Lock(1, Shared)], error(EAGAIN)),
+        ("a loop of links", &[Symlink("b", "b"), Open(1, "b", CREATE)], error(libc::ELOOP)),
+        (
+            "made through a link",
+            &[Symlink("e", "b"), Open(1, "b", CREATE), Resolve("b")],
+            "\"e\"".into(),
+        ),
+        ("not followed", &[Symlink("a", "b"), Open(1, "b", OFlags::NOFOLLOW)], error(libc::ELOOP)),
+        ("beneath", &[OpenWithin("d", "../a", ResolveFlags::BENEATH)], error(libc::EXDEV)),
+        (
+            "in a root",
+            &[Rename("a", "d/a"), OpenWithin("d", "/../a", ResolveFlags::IN_ROOT)],
+            "ok".into(),
+        ),
+        (
+            "no links",
+            &[Symlink("a", "b"), OpenWithin(".", "b", ResolveFlags::NO_SYMLINKS)],
+            error(libc::ELOOP),
+        ),
+        ("sent", &[PutAt(0, 0, 5), Open(1, "b", CREATE), Send(0, 1, 3), Send(0, 1, 9)], "2".into()),
+        (
+            "copied",
+            &[PutAt(0, 0, 5), Open(1, "b", CREATE), CopyRange(0, 1, 600, 9)],
+            "5 to 605".into(),
+        ),
         (
             "closed",
             &[Open(1, "a", CREATE), Lock(0, Shared), Close(0), Lock(1, Exclusive)],
@@ -161,7 +256,7 @@ fn the_contract_holds_on_both_kernels() {
     ];
     for (name, calls, last) in table {
         let calls = [&[Open(0, "a", CREATE), MakeDirectory("d")], calls].concat();
-        assert_eq!(compare::<Files>(name, &calls).last(), Some(&last), "{name}");
+        assert_eq!(compare::<Files<false>>(name, &calls).last(), Some(&last), "{name}");
     }
 }
 
@@ -172,7 +267,7 @@ fn random_call(random: &mut StdRng) -> Call {
     let (size, offset) = (random.random_range(0..1_200), random.random_range(0..1_500));
     let access = [OFlags::RDWR, OFlags::WRONLY, OFlags::RDONLY][other];
     let flags = [OFlags::TRUNC, OFlags::APPEND, OFlags::EXCL, OFlags::empty()][size % 4];
-    match random.random_range(0..27) {
+    match random.random_range(0..36) {
         0..4 => Open(slot, name, access | flags | OFlags::CREATE),
         4 => Open(slot, name, access),
         5 => Close(slot),
@@ -193,16 +288,46 @@ fn random_call(random: &mut StdRng) -> Call {
         22 => RemoveAll(name),
         23 | 24 => Rename(name, to),
         25 => Link(name, to),
+        26 | 27 => Symlink(TARGETS[size % TARGETS.len()], name),
+        28 => Exchange(name, to),
+        29 => Status(name),
+        30 => Resolve(name),
+        31 => SetMode(name, 0o700),
+        32 => OpenWithin(
+            name,
+            to,
+            [ResolveFlags::BENEATH, ResolveFlags::IN_ROOT, ResolveFlags::NO_SYMLINKS][other],
+        ),
+        33 => {
+            let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            Allocate(
+                slot,
+                [FallocateFlags::empty(), FallocateFlags::KEEP_SIZE, punch][other],
+                offset,
+                size as u64,
+            )
+        }
+        34 => CopyRange(slot, other, offset, size),
         _ => Duplicated(name, to),
+    }
+}
+
+fn compare_random_calls<S: Subject<Call = Call>>() {
+    for seed in 0..sequences() {
+        let mut random = StdRng::seed_from_u64(seed);
+        let mut calls = vec![Open(0, "a", CREATE), Open(1, "a", CREATE), MakeDirectory("d")];
+        calls.extend((0..30).map(|_| random_call(&mut random)));
+        compare::<S>(&format!("sequence {seed}"), &calls);
     }
 }
 
 #[test]
 fn random_calls_give_what_linux_gives() {
-    for seed in 0..sequences() {
-        let mut random = StdRng::seed_from_u64(seed);
-        let mut calls = vec![Open(0, "a", CREATE), Open(1, "a", CREATE), MakeDirectory("d")];
-        calls.extend((0..30).map(|_| random_call(&mut random)));
-        compare::<Files>(&format!("sequence {seed}"), &calls);
-    }
+    compare_random_calls::<Files<false>>();
+}
+
+#[test]
+fn random_calls_over_real_files_give_what_linux_gives() {
+    LazyLock::force(&REAL_TREE);
+    compare_random_calls::<Files<true>>();
 }

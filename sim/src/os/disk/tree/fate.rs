@@ -2,7 +2,7 @@
 //!
 //! A disk may write the sectors in any order, and the file's length apart from them. Even odds for
 //! each sector would hardly ever keep a header and lose all of a large write, so whole calls and
-//! the length have choices of their own.
+//! the length are mostly drawn apart.
 
 use crate::search::random::mix;
 
@@ -39,31 +39,38 @@ impl Fate {
         if drawn == 0 {
             return Self::KEEPS_ALL;
         }
+        match choose("crash: by whole calls", 4) {
+            0 => Self::by_sectors(drawn, edits),
+            other => Self::by_calls(mix(drawn, other), edits, calls),
+        }
+    }
+
+    /// Stored schedules rely on what each number means here.
+    fn by_sectors(drawn: u64, edits: u64) -> Self {
         let seed = mix(drawn, 0);
-        let first = Kept::FirstEdits(match drawn % 4 {
+        let length = Kept::FirstEdits(match drawn % 4 {
             0 | 1 => 0,
             2 => seed % edits,
             _ => seed % (2 * edits),
         });
-        let sectors = if drawn % 4 == 3 { Kept::HalfOfEdits } else { first };
+        Self { sectors: if drawn % 4 == 3 { Kept::HalfOfEdits } else { length }, length, seed }
+    }
+
+    fn by_calls(seed: u64, edits: u64, calls: u64) -> Self {
+        let below = |count: u64, purpose: u64| mix(seed, u64::MAX - purpose) % count;
         // The first and the last are the likeliest to be a header or a commit record.
-        let one_of =
-            |count: u64| [0, count - 1, count - 1, mix(seed, 1) % count][seed as usize % 4];
-        let sectors = match choose("crash: which writes", 12) {
-            0..4 => sectors,
-            4 => Kept::FirstCalls(1 + one_of(calls)),
-            5 => Kept::HalfOfCalls,
-            6 | 7 => Kept::OnlyCall(one_of(calls)),
-            8 | 9 => Kept::AllButCall(calls - 1 - one_of(calls)),
+        let one_of = |count: u64| [0, count - 1, below(count, 0)][below(3, 1) as usize];
+        let sectors = match below(12, 2) {
+            0 => Kept::FirstCalls(below(calls, 0)),
+            1..4 => Kept::FirstCalls(calls),
+            4 => Kept::HalfOfCalls,
+            5..8 => Kept::OnlyCall(one_of(calls)),
+            8..10 => Kept::AllButCall(one_of(calls)),
             10 => Kept::OnlyEdit(one_of(edits)),
             _ => Kept::AllButEdit(one_of(edits)),
         };
-        let length = match choose("crash: length", 5) {
-            0 => first,
-            1 => Kept::FirstCalls(0),
-            2 => Kept::FirstCalls(1 + mix(seed, 2) % calls),
-            _ => Kept::FirstCalls(calls),
-        };
+        let length =
+            Kept::FirstCalls([0, 0, 1 + below(calls, 3), calls, calls][below(5, 4) as usize]);
         Self { sectors, length, seed }
     }
 

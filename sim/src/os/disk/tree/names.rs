@@ -1,25 +1,13 @@
-//! The calls that make, move, remove and list names.
+//! The calls that make, move and remove names.
 
 use super::journal::Entry;
 use super::node::{Node, NodeId, Region, Times};
 use super::walk::{Found, Lookup};
 use super::{Caller, FileSystem};
-use crate::os::real::files as real;
-use crate::search::random::mix;
 use libc::{EBUSY, EEXIST, EINVAL, EISDIR, ENOENT, ENOTDIR, ENOTEMPTY, EPERM, EXDEV};
 use libc::{RENAME_EXCHANGE, RENAME_NOREPLACE, S_IFDIR, S_IFMT, W_OK, X_OK};
-use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-
-#[derive(Clone, Copy)]
-pub(crate) enum ListingOrder {
-    Sorted,
-    Reversed,
-    /// By a hash of each name with this number, as on ext4.
-    Hashed(u64),
-}
 
 impl FileSystem {
     fn entry(&self, found: &Found) -> Result<Entry, i32> {
@@ -196,36 +184,5 @@ impl FileSystem {
         let left_behind = new.node.filter(|_| is_exchange);
         self.change_names(caller, what, &[(old.clone(), left_behind), (new.clone(), Some(id))]);
         Ok(())
-    }
-
-    pub(super) fn names_in(&self, directory: NodeId) -> Result<BTreeSet<OsString>, i32> {
-        let node = &self.nodes[directory];
-        let mut names =
-            BTreeSet::from_iter(node.real_path().map_or(Ok(Vec::new()), real::names_in)?);
-        for (name, child) in &node.entries {
-            match child {
-                Some(_) => names.insert(name.clone()),
-                None => names.remove(name),
-            };
-        }
-        Ok(names)
-    }
-
-    /// With `.` and `..` first. `order` is asked only if there is more than one.
-    pub(super) fn listing(
-        &self,
-        directory: NodeId,
-        order: impl FnOnce() -> ListingOrder,
-    ) -> Result<Vec<OsString>, i32> {
-        let mut names = Vec::from_iter(self.names_in(directory)?);
-        match if names.len() > 1 { order() } else { ListingOrder::Sorted } {
-            ListingOrder::Sorted => {}
-            ListingOrder::Reversed => names.reverse(),
-            ListingOrder::Hashed(salt) => names.sort_by_cached_key(|name| {
-                name.as_bytes().iter().fold(salt, |hash, byte| mix(hash, (*byte).into()))
-            }),
-        }
-        names.splice(..0, [".".into(), "..".into()]);
-        Ok(names)
     }
 }

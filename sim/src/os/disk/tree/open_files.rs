@@ -1,24 +1,17 @@
-//! Open files, and the calls that read and write through them.
+//! Opening and closing files.
 
-use super::contents::Contents;
 use super::locks::Owner;
-use super::names::ListingOrder;
 use super::node::NodeId;
 use super::walk::Found;
-use super::{Caller, FileSystem, SECTOR};
+use super::{Caller, FileSystem};
 use crate::os::Answer;
 use crate::os::net::HostId;
 use crate::os::real::files as real;
 use libc::{EBADF, EINVAL, EISDIR, ENOTDIR, O_ACCMODE, O_PATH, O_RDONLY, O_WRONLY, S_IFREG};
 use std::ffi::OsString;
-use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 pub(crate) type HandleId = usize;
 
-/// As on ext4.
-const LONGEST_FILE: u64 = 1 << 44;
 /// These say how to open a file, and are not kept.
 const OPENING_FLAGS: i32 =
     libc::O_CREAT | libc::O_EXCL | libc::O_TRUNC | libc::O_NOCTTY | libc::O_CLOEXEC;
@@ -28,30 +21,13 @@ pub(super) struct Handle {
     pub(super) host: HostId,
     pub(super) node: NodeId,
     pub(super) flags: i32,
-    position: u64,
+    pub(super) position: u64,
     /// For a directory: its names when the listing began.
-    listing: Vec<OsString>,
+    pub(super) listing: Vec<OsString>,
     /// How many write errors it has heard of: its file's, and its disk's.
     pub(super) errors_heard: [u64; 2],
     /// Its process has ended, but a static may still have it.
     pub(super) is_dead: bool,
-}
-
-/// Where a read or a write begins.
-#[derive(Clone, Copy)]
-pub(crate) enum Offset {
-    /// At the handle's position, which it moves.
-    Own,
-    At(i64),
-}
-
-/// One entry of a directory.
-pub(crate) struct Listed<'a> {
-    pub(crate) name: &'a [u8],
-    pub(crate) inode: u64,
-    pub(crate) kind: u32,
-    /// The position of the next.
-    pub(crate) next: u64,
 }
 
 impl Handle {
@@ -61,19 +37,6 @@ impl Handle {
 
     pub(super) fn may_write(&self) -> bool {
         self.flags & O_ACCMODE != O_RDONLY
-    }
-
-    fn start(&self, offset: Offset) -> Result<u64, i32> {
-        match offset {
-            Offset::Own => Ok(self.position),
-            Offset::At(offset) => offset.try_into().map_err(|_| EINVAL),
-        }
-    }
-
-    /// `layout` has every bit that is set in the address or the length of a buffer.
-    fn check_alignment(&self, start: u64, layout: usize) -> Result<(), i32> {
-        let is_aligned = (start | layout as u64).is_multiple_of(SECTOR);
-        if is_aligned || self.flags & libc::O_DIRECT == 0 { Ok(()) } else { Err(EINVAL) }
     }
 }
 
@@ -208,207 +171,5 @@ impl FileSystem {
         let Some(new) = new else { return Ok(*flags as usize) };
         *flags = *flags & !CHANGEABLE | new & CHANGEABLE;
         Ok(0)
-    }
-
-    /// For `layout`, see [`Handle::check_alignment`].
-    pub(crate) fn read(
-        &mut self,
-        id: HandleId,
-        buffer: &mut [u8],
-        layout: usize,
-        offset: Offset,
-    ) -> Answer {
-        let node = self.usable(id, false)?;
-        let start = self.handles[id].start(offset)?;
-        if self.nodes[node].is_directory() {
-            return Err(EISDIR);
-        } else if start >= self.nodes[node].contents.length() {
-            self.refresh(node);
-        }
-        if start < self.nodes[node].contents.length() && !buffer.is_empty() {
-            self.handles[id].check_alignment(start, layout)?;
-        }
-        self.absorb_stores(node, start..start + buffer.len() as u64);
-        let count = self.read_node(node, start, buffer)?;
-        if let Offset::Own = offset {
-            self.handles[id].position += count as u64;
-        }
-        Ok(count)
-    }
-
-    pub(super) fn read_node(&self, id: NodeId, offset: u64, buffer: &mut [u8]) -> Answer {
-        let node = &self.nodes[id];
-        node.contents.image().read(node.real_path(), offset, buffer)
-    }
-
-    /// For each change of a file's bytes. `edit` is told whose crash may lose it, and the original.
-    pub(super) fn edit<T>(
-        &mut self,
-        host: HostId,
-        id: NodeId,
-        edit: impl FnOnce(&mut Contents, HostId, Option<&Path>) -> T,
-    ) -> T {
-        let host = self.region(id).host().unwrap_or(host);
-        self.note_change(id);
-        self.volume_of(id).dirty.insert(id);
-        self.update(id, |node| {
-            edit(&mut node.contents, host, node.original.as_ref().map(|it| &*it.path))
-        })
-    }
-
-    /// Returns where in the file the bytes went. `appends` is for one write, as `O_APPEND` is for all.
-    pub(crate) fn write(
-        &mut self,
-        caller: &Caller,
-        id: HandleId,
-        (bytes, layout): (&[u8], usize),
-        offset: Offset,
-        appends: bool,
-    ) -> Result<Range<u64>, i32> {
-        let node = self.usable(id, true)?;
-        let (handle, mut start) = (&self.handles[id], self.handles[id].start(offset)?);
-        if bytes.is_empty() {
-            return Ok(0..0);
-        } else if appends || handle.flags & libc::O_APPEND != 0 {
-            start = self.nodes[node].contents.length();
-        }
-        handle.check_alignment(start, layout)?;
-        if start + bytes.len() as u64 > LONGEST_FILE {
-            return Err(libc::EFBIG);
-        }
-        let free = self.free_sectors(node);
-        self.absorb_stores(node, start..start + bytes.len() as u64);
-        let count = self
-            .edit(caller.host, node, |it, host, real| it.write(host, real, start, bytes, free))?;
-        if count == 0 {
-            return Err(libc::ENOSPC);
-        }
-        let written = start..start + count as u64;
-        self.show_in_mappings(node, written.clone());
-        self.nodes[node].times.note_write(caller.date);
-        if let Offset::Own = offset {
-            self.handles[id].position = written.end;
-        }
-        Ok(written)
-    }
-
-    pub(crate) fn seek(&mut self, id: HandleId, offset: i64, whence: i32) -> Answer {
-        let node = self.handle(id)?.node;
-        if whence > libc::SEEK_CUR {
-            self.refresh(node);
-        }
-        let (handle, length) = (&mut self.handles[id], self.nodes[node].contents.length());
-        let position = match whence {
-            libc::SEEK_SET => offset.try_into().ok(),
-            libc::SEEK_CUR => handle.position.checked_add_signed(offset),
-            libc::SEEK_END => length.checked_add_signed(offset),
-            // A file system may say that a file has no holes.
-            libc::SEEK_DATA | libc::SEEK_HOLE if offset as u64 >= length => {
-                return Err(libc::ENXIO);
-            }
-            libc::SEEK_DATA => Some(offset as u64),
-            libc::SEEK_HOLE => Some(length),
-            _ => None,
-        };
-        handle.position = position.filter(|position| *position <= LONGEST_FILE).ok_or(EINVAL)?;
-        Ok(handle.position as usize)
-    }
-
-    /// `ftruncate`.
-    pub(crate) fn resize(&mut self, caller: &Caller, id: HandleId, length: i64) -> Result<(), i32> {
-        let node = Some(self.handle(id)?).filter(|it| it.may_write()).ok_or(EINVAL)?.node;
-        self.set_length(caller, node, length)
-    }
-
-    pub(crate) fn truncate(&mut self, caller: &Caller, id: NodeId, length: i64) -> Result<(), i32> {
-        match self.kind(id) {
-            libc::S_IFDIR => Err(EISDIR),
-            S_IFREG => {
-                self.check_access(id, libc::W_OK).and_then(|()| self.set_length(caller, id, length))
-            }
-            _ => Err(EINVAL),
-        }
-    }
-
-    fn set_length(&mut self, caller: &Caller, id: NodeId, length: i64) -> Result<(), i32> {
-        let length = u64::try_from(length).map_err(|_| EINVAL)?;
-        if length > LONGEST_FILE {
-            return Err(libc::EFBIG);
-        }
-        let old = self.nodes[id].contents.length();
-        self.edit(caller.host, id, |contents, host, _| contents.resize(host, length));
-        self.resize_mappings(id, old);
-        self.nodes[id].times.note_write(caller.date);
-        Ok(())
-    }
-
-    /// `fallocate`. It checks that there is room, but reserves none.
-    pub(crate) fn allocate(
-        &mut self,
-        caller: &Caller,
-        id: HandleId,
-        mode: i32,
-        [offset, count]: [i64; 2],
-    ) -> Result<(), i32> {
-        use libc::{FALLOC_FL_KEEP_SIZE as KEEP_SIZE, FALLOC_FL_PUNCH_HOLE as PUNCH_HOLE};
-        let end = offset.checked_add(count).filter(|_| offset >= 0 && count > 0).ok_or(EINVAL)?;
-        let clears = match mode & !KEEP_SIZE {
-            0 => false,
-            libc::FALLOC_FL_ZERO_RANGE => true,
-            PUNCH_HOLE if mode & KEEP_SIZE != 0 => true,
-            _ => return Err(libc::EOPNOTSUPP),
-        };
-        let node = self.usable(id, true)?;
-        let length = self.nodes[node].contents.length();
-        let more = (end as u64).saturating_sub(length);
-        if mode & PUNCH_HOLE == 0 && more.div_ceil(SECTOR) > self.free_sectors(node) {
-            return Err(libc::ENOSPC);
-        }
-        if clears {
-            let bytes = length.min(offset as u64)..length.min(end as u64);
-            self.absorb_stores(node, bytes.clone());
-            self.edit(caller.host, node, |contents, host, real| {
-                contents.punch(host, real, bytes.clone())
-            })?;
-            self.show_in_mappings(node, bytes);
-            self.nodes[node].times.note_write(caller.date);
-        }
-        if mode & KEEP_SIZE == 0 && more > 0 { self.set_length(caller, node, end) } else { Ok(()) }
-    }
-
-    /// Offers `take` the next entries of a directory, until it returns false.
-    pub(crate) fn list(
-        &mut self,
-        caller: &Caller,
-        id: HandleId,
-        order: impl FnOnce() -> ListingOrder,
-        mut take: impl FnMut(Listed) -> bool,
-    ) -> Result<(), i32> {
-        let Handle { node: directory, mut position, .. } = *self.handle(id)?;
-        if !self.nodes[directory].is_directory() {
-            return Err(ENOTDIR);
-        } else if self.nodes[directory].links == 0 {
-            return Err(libc::ENOENT);
-        }
-        let mut listing = std::mem::take(&mut self.handles[id].listing);
-        if position == 0 || listing.is_empty() {
-            listing = self.listing(directory, order)?;
-        }
-        for name in listing.iter().skip(position as usize) {
-            let node = match position {
-                0 => Some(directory),
-                1 => Some(self.nodes[directory].home.0),
-                _ => self.child(caller, directory, name, false).unwrap_or(None),
-            };
-            if let Some(node) = node {
-                let (inode, kind) = (self.device_and_inode(caller, node).1, self.kind(node));
-                if !take(Listed { name: name.as_bytes(), inode, kind, next: position + 1 }) {
-                    break;
-                }
-            }
-            position += 1;
-        }
-        (self.handles[id].position, self.handles[id].listing) = (position, listing);
-        Ok(())
     }
 }

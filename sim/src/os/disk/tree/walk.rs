@@ -1,14 +1,13 @@
-//! Resolving a path, and the mount that it may cross.
+//! Resolving a path, name by name.
 
-use super::node::{Node, NodeId, Region, Times};
+use super::node::{NodeId, Region};
 use super::open_files::HandleId;
-use super::originals::OWN_PROCESS;
-use super::{Caller, FileSystem, Mount, ROOT};
-use crate::os::real::files as real;
+use super::real_paths::within_own_process;
+use super::{Caller, FileSystem, ROOT};
 use libc::{ELOOP, ENOENT, ENOTDIR, EXDEV, RESOLVE_BENEATH, RESOLVE_IN_ROOT};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 const LONGEST_NAME: usize = 255;
 const MOST_LINKS: u32 = 40;
@@ -30,6 +29,8 @@ pub(crate) struct Lookup<'a> {
     /// Whether a link at its end is followed. `None` for a call about the name itself, which does not
     /// follow one even before a slash.
     pub(crate) follows_link: Option<bool>,
+    /// Whether it is for `O_CREAT`, which gives up at a last name that has a slash after it.
+    pub(crate) creates_file: bool,
     /// The `RESOLVE_` flags of `openat2`.
     pub(crate) limits: u64,
     /// What the number in `/proc/self/fd/N` stands for.
@@ -60,7 +61,7 @@ struct Walk<'a> {
 impl Lookup<'_> {
     pub(crate) fn of(path: &[u8]) -> Lookup<'_> {
         let (start, descriptor) = (Start::CurrentFolder, &|_| Err(ENOENT));
-        Lookup { start, path, follows_link: Some(true), limits: 0, descriptor }
+        Lookup { start, path, follows_link: Some(true), creates_file: false, limits: 0, descriptor }
     }
 
     fn forbids(&self, flags: u64) -> bool {
@@ -89,7 +90,13 @@ impl Walk<'_> {
         }
     }
 
-    fn follow(&mut self, path: &[u8], follows_link: Option<bool>) -> Result<Found, i32> {
+    /// `is_final` unless `path` is that of a link in the midst of another.
+    fn follow(
+        &mut self,
+        path: &[u8],
+        follows_link: Option<bool>,
+        is_final: bool,
+    ) -> Result<Found, i32> {
         if path.starts_with(b"/") {
             if self.lookup.forbids(RESOLVE_BENEATH) {
                 return Err(EXDEV);
@@ -101,7 +108,9 @@ impl Walk<'_> {
         while let Some(name) = names.next() {
             let is_last = names.peek().is_none();
             let follows = !is_last || follows_link.is_some_and(|follows| follows || ends_in_slash);
-            let mut found = self.step(OsStr::from_bytes(name), is_last, follows)?;
+            let gives_up = is_last && is_final && ends_in_slash && self.lookup.creates_file;
+            let mut found =
+                self.step(OsStr::from_bytes(name), is_last && is_final, follows && !gives_up)?;
             if is_last {
                 found.ends_in_slash |= ends_in_slash;
                 return Ok(found);
@@ -144,7 +153,7 @@ impl Walk<'_> {
                 return Err(ELOOP);
             }
             let target = self.files.nodes[link].link_target.clone();
-            return self.follow(target.as_os_str().as_bytes(), Some(true));
+            return self.follow(target.as_os_str().as_bytes(), Some(true), is_last);
         }
         node.map_or(Ok(()), |id| self.move_to(id))?;
         let region = match (node, self.files.region(directory)) {
@@ -172,16 +181,6 @@ impl Walk<'_> {
     }
 }
 
-/// The rest of a `path` that is in this process's part of `/proc`, or in that of one of its threads.
-fn within_own_process(path: &Path) -> Option<&Path> {
-    let inside = OWN_PROCESS.iter().find_map(|own| path.strip_prefix(own).ok());
-    let inside =
-        inside.or_else(|| path.strip_prefix(format!("/proc/{}", std::process::id())).ok())?;
-    let mut of_thread = inside.strip_prefix("task").map(Path::iter);
-    let has_thread = of_thread.as_mut().is_ok_and(|names| names.next().is_some());
-    Some(of_thread.ok().filter(|_| has_thread).map_or(inside, |rest| rest.as_path()))
-}
-
 impl FileSystem {
     /// An error comes with the region that the path had reached.
     pub(crate) fn resolve(
@@ -198,7 +197,7 @@ impl FileSystem {
         let at = start.map_err(|error| (error, Region::Copy))?;
         let top = if is_rooted { at } else { ROOT };
         let mut walk = Walk { files: self, caller, lookup, top, at, links: 0 };
-        let found = walk.follow(lookup.path, lookup.follows_link);
+        let found = walk.follow(lookup.path, lookup.follows_link, true);
         found.map_err(|error| (error, walk.files.region(walk.at)))
     }
 
@@ -273,96 +272,5 @@ impl FileSystem {
         };
         let is_mount = self.mount.as_ref().is_some_and(|mount| Some(mount.point) == child);
         Ok(if is_mount { child.map(|point| self.root_of_disk(caller, point)) } else { child })
-    }
-
-    fn root_of_disk(&mut self, caller: &Caller, point: NodeId) -> NodeId {
-        let (next, home) = (self.nodes.len(), self.nodes[point].home.clone());
-        let Some(mount) = &mut self.mount else { return point };
-        let root = *mount.roots.entry(caller.host).or_insert(next);
-        if root == next {
-            let (region, mode) = (Region::Disk(caller.host), libc::S_IFDIR | 0o755);
-            let (user, group, times) = (self.user, self.groups[0], Times::all(caller.start_date));
-            self.nodes.push(Node { region, mode, user, group, times, links: 1, ..Node::default() });
-        }
-        self.nodes[root].home = home;
-        root
-    }
-
-    pub(super) fn real_path_in(&self, directory: NodeId, name: &OsStr) -> PathBuf {
-        match self.nodes[directory].real_path() {
-            Some(path) => path.join(name),
-            None => self.path_of(directory).join(name),
-        }
-    }
-
-    /// The path by which Linux finds the same. No link leads to it, but for one of `/proc/self/fd`.
-    pub(crate) fn real_path(&self, found: &Found) -> PathBuf {
-        let mut path = match (&found.entry, found.node) {
-            (Some((directory, name)), _) => self.real_path_in(*directory, name),
-            (None, Some(id)) if self.nodes[id].is_directory() => {
-                self.real_path_in(id, ".".as_ref())
-            }
-            (None, id) => {
-                id.and_then(|id| self.nodes[id].real_path()).unwrap_or("".as_ref()).into()
-            }
-        };
-        if found.ends_in_slash {
-            path.push("");
-        }
-        path
-    }
-
-    /// Whether `found` is a missing folder on the way to one that the test has named.
-    pub(crate) fn is_missing_real_folder(&self, found: &Found) -> bool {
-        let is_in_real = |(directory, name): &(NodeId, OsString)| {
-            let node = &self.nodes[*directory];
-            node.original.is_some() && !node.entries.contains_key(name)
-        };
-        found.node.is_none()
-            && found.entry.as_ref().is_some_and(is_in_real)
-            && self.leads_to_real_path(&self.real_path(found))
-    }
-
-    /// For a path in [`Region::Kernel`]: whether what is written to it is stored nowhere.
-    pub(crate) fn is_safe_to_write(&self, found: &Found) -> bool {
-        const DEVICES: [&str; 8] =
-            ["null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts"];
-        let path = self.real_path(found);
-        let is_harmless = |name| DEVICES.iter().any(|device| Path::starts_with(name, device));
-        match found.node.map(|id| self.kind(id)) {
-            Some(libc::S_IFCHR) if path.strip_prefix("/dev").is_ok_and(is_harmless) => true,
-            Some(libc::S_IFBLK) => false,
-            _ => within_own_process(&path).is_some(),
-        }
-    }
-
-    /// What `/proc/self/fd` shows for the node.
-    pub(crate) fn name_in_proc(&self, id: NodeId) -> PathBuf {
-        let node = &self.nodes[id];
-        let real = node.real_path().filter(|_| !node.region.is_simulated());
-        let mut name =
-            real.and_then(|it| real::link_target(it).ok()).unwrap_or_else(|| self.path_of(id));
-        if node.links == 0 && !name.as_os_str().as_bytes().ends_with(b" (deleted)") {
-            name.as_mut_os_string().push(" (deleted)");
-        }
-        name
-    }
-
-    /// Puts each host's disk at `path`, which is absolute, and makes the folders that lead there.
-    /// Returns false if they are mounted elsewhere already.
-    pub(crate) fn mount(&mut self, caller: &Caller, path: &Path) -> Result<bool, i32> {
-        let point = self.make_directories(caller, path)?;
-        match &self.mount {
-            Some(mount) => return Ok(mount.roots.get(&caller.host) == Some(&point)),
-            None if point == ROOT => return Err(libc::EBUSY),
-            None => self.mount = Some(Mount { point, roots: Default::default() }),
-        }
-        // No crash may take the mount away.
-        let mut at = point;
-        while at != ROOT {
-            self.settle_name_of(at);
-            at = self.nodes[at].home.0;
-        }
-        Ok(true)
     }
 }

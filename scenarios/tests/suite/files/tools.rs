@@ -1,0 +1,1 @@
+//! What insta, proptest and coverage tools write reaches the real disk.
