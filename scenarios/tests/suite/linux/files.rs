@@ -260,6 +260,26 @@ fn the_contract_holds_on_both_kernels() {
     }
 }
 
+/// The answers depend on whether root runs the test.
+#[test]
+fn permissions_are_those_of_linux() {
+    let calls = [
+        MakeDirectory("d"),
+        Open(0, "d/a", CREATE),
+        SetMode("d/a", 0o400),
+        Put(0, 9),
+        Open(1, "d/a", OFlags::WRONLY),
+        Open(1, "d/a", OFlags::TRUNC),
+        SetMode("d", 0o500),
+        Open(1, "d/e", CREATE),
+        Remove("d/a"),
+        Rename("d/a", "b"),
+        Symlink("a", "d/l"),
+        SetMode("d", 0o700),
+    ];
+    compare::<Files<false>>("permissions", &calls);
+}
+
 fn random_call(random: &mut StdRng) -> Call {
     use FlockOperation::{NonBlockingLockExclusive, NonBlockingLockShared, Unlock};
     let [slot, other] = [(); 2].map(|()| random.random_range(0..SLOTS));
