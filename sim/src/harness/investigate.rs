@@ -5,6 +5,7 @@ use super::run::Run;
 use super::{Test, shrink};
 use crate::Failure;
 use crate::failure::{Cause, FailureKind, Origin, hang, remarks};
+use crate::os::disk::tool_files;
 use crate::schedule::{Plan, Remark, Topic};
 use crate::search::guide::Method;
 use crate::search::script::Cost;
@@ -118,6 +119,7 @@ impl Test<'_> {
         failure.0.notes.extend(self.jobs.caveat.clone());
         let has_hung = is_costly || kind == FailureKind::Deadlock;
         failure.0.notes.extend(self.jobs.note_on_missing_threads().filter(|_| has_hung));
+        failure.0.notes.extend(tool_files::write(&run.tool_files));
         let remarks = run.schedule.remarks.iter().map(remarks::sentence);
         failure.0.notes.extend(remarks.map(|remark| format!("In this run, {remark}.")));
         (failure.0.trace, failure.0.digest) = (record.trace, run.digest);

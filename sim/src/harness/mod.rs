@@ -31,6 +31,7 @@ pub use sim::{Mode, Sim};
 pub use stand_in::{StandIn, StandInError};
 
 use crate::failure::{Cause, Facts, FailureKind, Origin, remarks};
+use crate::os::disk::tool_files;
 use crate::os::here;
 use crate::run::Scenario;
 use crate::seal::{self, Link};
@@ -174,6 +175,8 @@ impl Call {
         } else if wants_native {
             self.add_native_run(&mut pass)?;
         }
+        // After the native run, which would take a seed's proposal for an outdated one.
+        pass.warnings.extend(tool_files::write(&pass.tool_files));
         Ok(pass)
     }
 
@@ -193,6 +196,7 @@ impl Call {
             digest: totals.digest,
             has_no_native_form: totals.has_no_native_form,
             warnings: totals.remarks.values().map(|(_, it)| remarks::sentence(it)).collect(),
+            tool_files: totals.tool_files(),
             named: is_whole.then(|| totals.into_named()),
             native: None,
         }

@@ -2,6 +2,7 @@
 
 use super::run::Carried;
 use crate::failure::count;
+use crate::os::disk::tool_files::ToolFile;
 use crate::threads::Engine;
 use crate::{Mode, Summary};
 use serde::de::DeserializeOwned;
@@ -62,6 +63,8 @@ pub(super) struct Pass {
     /// `None` if a variable kept some of the test's own seeds from running.
     pub(super) named: Option<Observed>,
     pub(super) native: Option<Observed>,
+    #[serde(skip)]
+    pub(super) tool_files: Vec<ToolFile>,
 }
 
 /// The result of a test that passed. Its text says how much was explored.

@@ -3,6 +3,7 @@
 use crate::failure::stacks::{self, Lines};
 use crate::failure::{Cause, FailureKind, Verdict, describe_again, judge, keep_last_events};
 use crate::os::Config;
+use crate::os::disk::tool_files::ToolFile;
 use crate::schedule::{Detail, Mishap, Record, Returned, Schedule};
 use crate::search::random::{mix, mix_text};
 use reloop_model::{CarriedSummary, Kind, Site, Summary, Text, Trace};
@@ -33,6 +34,7 @@ pub(super) struct Run {
     /// Two threads were free to run the scenario's code side by side.
     pub(super) could_overlap: bool,
     pub(super) summary: Option<Carried>,
+    pub(super) tool_files: Vec<ToolFile>,
     /// If its plan asked for one, or there may be no other run to ask.
     pub(super) record: Option<Box<Record>>,
     /// At most; it is known for the last run of a batch.
@@ -79,6 +81,7 @@ impl Run {
             sometimes,
             could_overlap,
             summary,
+            tool_files: Vec::new(),
             record: None,
             real_time,
         };

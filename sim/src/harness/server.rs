@@ -61,7 +61,8 @@ impl Subject {
 fn judge(world: &World, wants_summary: bool) -> Run {
     let (schedule, record) = world.finish();
     let wanted = Wanted { summary: wants_summary, record: world.plan.detail.is_reported };
-    Run::judge(schedule, &mut ManuallyDrop::new(record), &world.setting.config, wanted)
+    let run = Run::judge(schedule, &mut ManuallyDrop::new(record), &world.setting.config, wanted);
+    Run { tool_files: world.tool_files(), ..run }
 }
 
 impl Server for Subject {

@@ -3,11 +3,13 @@
 use super::report::Observed;
 use super::run::{Carried, Run};
 use crate::Summary;
+use crate::os::disk::tool_files::ToolFile;
 use crate::schedule::{MOST_REMARKS, Remark, Topic};
 use crate::search::random::mix;
 use reloop_model::{Site, Text};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 const MOST_SCHEDULES_COUNTED: usize = 1 << 20;
@@ -31,11 +33,14 @@ pub(super) struct Totals {
     pub(super) has_no_native_form: bool,
     /// Each with the first place at which it was made.
     pub(super) remarks: BTreeMap<(Topic, String), (u64, Remark)>,
+    /// Each from the first place at which it was written.
+    tool_files: BTreeMap<PathBuf, (u64, ToolFile)>,
 }
 
 impl Totals {
     pub(super) fn add(&mut self, run: Run, place: u64, summarise: bool) {
-        let Run { schedule, digest, sometimes, summary, result, could_overlap, .. } = run;
+        let Run { schedule, digest, sometimes, summary, result, could_overlap, tool_files, .. } =
+            run;
         self.runs += 1;
         self.steps += schedule.steps;
         self.virtual_time = self.virtual_time.saturating_add(schedule.virtual_time);
@@ -46,6 +51,9 @@ impl Totals {
         self.note_schedule(schedule.hash, place);
         for remark in schedule.remarks {
             self.note_remark(remark, place);
+        }
+        for file in tool_files {
+            self.note_tool_file(file, place);
         }
         for (label, held, site) in sometimes {
             self.note_sometimes(label, held, site);
@@ -75,6 +83,18 @@ impl Totals {
         }
     }
 
+    fn note_tool_file(&mut self, file: ToolFile, place: u64) {
+        // A seed that matches a snapshot must not hide another's proposal.
+        let place = if file.is_removal() { u64::MAX } else { place };
+        if self.tool_files.get(&file.path).is_none_or(|(first, _)| place < *first) {
+            self.tool_files.insert(file.path.clone(), (place, file));
+        }
+    }
+
+    pub(super) fn tool_files(&self) -> Vec<ToolFile> {
+        self.tool_files.values().map(|(_, file)| file.clone()).collect()
+    }
+
     fn note_sometimes(&mut self, label: Text, held: bool, site: Site) {
         self.sometimes.entry(label).or_insert((held, site)).0 |= held;
     }
@@ -88,6 +108,9 @@ impl Totals {
         self.has_no_native_form |= other.has_no_native_form;
         for (place, remark) in other.remarks.into_values() {
             self.note_remark(remark, place);
+        }
+        for (place, file) in other.tool_files.into_values() {
+            self.note_tool_file(file, place);
         }
         for (schedule, place) in other.schedules {
             self.note_schedule(schedule, place);

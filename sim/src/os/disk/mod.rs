@@ -151,7 +151,6 @@ impl World {
     }
 
     /// For a run that has ended, or has been cut off, perhaps in the midst of a file call.
-    #[expect(dead_code, reason = "the harness does not ask yet")]
     pub(crate) fn tool_files(&self) -> Vec<tool_files::ToolFile> {
         let _captures = captures::off();
         #[cfg(kernel)]

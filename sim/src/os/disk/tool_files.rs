@@ -65,10 +65,18 @@ fn updates_snapshots_in_place() -> bool {
     is("INSTA_UPDATE", &["always", "1", "unseen", "force"]) || is("INSTA_FORCE_UPDATE", &["1"])
 }
 
+/// On the real disk. Returns a sentence for each that could not be written.
+pub(crate) fn write(files: &[ToolFile]) -> Vec<String> {
+    let failed = files.iter().filter_map(|file| Some((&file.path, file.write().err()?)));
+    failed.map(|(path, error)| format!("{path:?} could not be written: {error}")).collect()
+}
+
 impl ToolFile {
-    /// On the real disk.
-    #[expect(dead_code, reason = "the harness does not ask yet")]
-    pub(crate) fn write(&self) -> io::Result<()> {
+    pub(crate) fn is_removal(&self) -> bool {
+        matches!(self.update, Update::Remove)
+    }
+
+    fn write(&self) -> io::Result<()> {
         let (bytes, appends) = match &self.update {
             Update::Append(bytes) => (bytes, true),
             Update::Replace(bytes) => (bytes, false),
