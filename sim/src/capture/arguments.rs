@@ -8,10 +8,6 @@ use std::ffi::CStr;
 use std::slice;
 use std::time::Duration;
 
-pub(super) fn timeval(time: Duration) -> libc::timeval {
-    libc::timeval { tv_sec: time.as_secs() as i64, tv_usec: time.subsec_micros().into() }
-}
-
 #[derive(Clone, Copy)]
 pub(super) struct Arguments(pub(super) [usize; 6]);
 

@@ -2,9 +2,10 @@
 
 #![expect(unsafe_code, reason = "follows the pointers that a system call was given")]
 
-use super::arguments::{Arguments, timeval};
+use super::arguments::Arguments;
 use super::{descriptor_calls, real_calls, transfers};
 use crate::os::clock::Clock;
+use crate::os::descriptors::RESTART;
 use crate::os::{Answer, World, here, real};
 use crate::schedule::membership;
 use crate::threads::captures;
@@ -42,6 +43,20 @@ pub(super) unsafe fn answer(number: c_long, arguments: [usize; 6]) -> Answer {
 /// # Safety
 /// Invariant 1.
 pub(super) unsafe fn simulate(world: &Arc<World>, call: Sysno, given: Arguments) -> Answer {
+    loop {
+        // SAFETY: invariant 1.
+        match unsafe { attempt(world, call, given) } {
+            Err(RESTART) => {}
+            answer => return answer,
+        }
+    }
+}
+
+/// # Safety
+/// Invariant 1.
+unsafe fn attempt(world: &Arc<World>, call: Sysno, given: Arguments) -> Answer {
+    // SAFETY: invariant 1, for a call that has room for two descriptors at `index`.
+    let put_pair = |index, pair: [usize; 2]| unsafe { given.put(index, pair.map(|it| it as i32)) };
     let first = given.int(0);
     // SAFETY: invariant 1. Each arm takes the arguments as its call's manual page describes them.
     unsafe {
@@ -53,7 +68,7 @@ pub(super) unsafe fn simulate(world: &Arc<World>, call: Sysno, given: Arguments)
                 None => real_calls::pass_on(world, call, given),
             },
             Sysno::gettimeofday => {
-                given.put(0, timeval(world.read_clock(Clock::Wall))).and(given.put(1, [0_i32; 2]))
+                given.put(0, real::timeval(world.read_clock(Clock::Wall))).and(given.put(1, [0_i32; 2]))
             }
             #[cfg(target_arch = "x86_64")]
             Sysno::time => {
@@ -93,7 +108,10 @@ pub(super) unsafe fn simulate(world: &Arc<World>, call: Sysno, given: Arguments)
             Sysno::sigaltstack => {
                 given.put(1, libc::stack_t { ss_sp: 1 as _, ss_flags: 0, ss_size: 0 })
             }
-            Sysno::exit_group => world.end_process(format!("called `exit({first})`")),
+            Sysno::exit_group => {
+                world.end_process(format!("called `exit({first})`"))
+            }
+            Sysno::execve | Sysno::execveat => world.end_process("called `exec`".into()),
             Sysno::exit => world.abandon_thread(),
 
             Sysno::eventfd2 => world.create_counter(first as u32, given.int(1)),
@@ -108,7 +126,9 @@ pub(super) unsafe fn simulate(world: &Arc<World>, call: Sysno, given: Arguments)
                 descriptor_calls::select(world, given, given.time(4)?, real::timespec)
             }
             #[cfg(target_arch = "x86_64")]
-            Sysno::select => descriptor_calls::select(world, given, given.micros(4)?, timeval),
+            Sysno::select => {
+                descriptor_calls::select(world, given, given.micros(4)?, real::timeval)
+            }
 
             Sysno::write if world.keeps_output_to(first) => {
                 world.print(given.bytes(1));
@@ -127,9 +147,20 @@ pub(super) unsafe fn simulate(world: &Arc<World>, call: Sysno, given: Arguments)
                 libc::AF_INET | libc::AF_INET6 => {
                     world.create_socket(first == libc::AF_INET6, given.int(1), given.int(2))
                 }
+                libc::AF_UNIX if world.simulates_pipes() => {
+                    world.create_unix_socket(given.int(1), given.int(2))
+                }
                 libc::AF_UNIX | libc::AF_NETLINK => real_calls::pass_on(world, call, given),
                 _ => world.unmodelled(&format!("a socket of family {first}"), libc::EAFNOSUPPORT),
             },
+            Sysno::socketpair if first == libc::AF_UNIX && world.simulates_pipes() => {
+                put_pair(3, world.create_unix_pair(given.int(1), given.int(2))?)
+            }
+            Sysno::pipe2 if world.simulates_pipes() => {
+                put_pair(0, world.create_pipe(given.int(1))?)
+            }
+            #[cfg(target_arch = "x86_64")]
+            Sysno::pipe if world.simulates_pipes() => put_pair(0, world.create_pipe(0)?),
             // Its requests would reach the real network and the real disk unseen.
             Sysno::io_uring_setup => world.unmodelled("`io_uring`", libc::ENOSYS),
             Sysno::sendfile | Sysno::splice | Sysno::copy_file_range => {

@@ -3,8 +3,8 @@
 #![expect(unsafe_code, reason = "follows the pointers that a system call was given")]
 
 use super::arguments::Arguments;
-use super::socket_calls;
-use crate::os::descriptors::{Identity, Period};
+use super::{socket_calls, unix_calls};
+use crate::os::descriptors::{Family, Identity, Period};
 use crate::os::{Answer, World, real, table};
 use libc::EFAULT;
 use std::sync::Arc;
@@ -97,8 +97,11 @@ unsafe fn on_simulated_file(world: &Arc<World>, call: Sysno, given: Arguments) -
             Sysno::timerfd_settime => set_timer(world, given),
             Sysno::lseek | Sysno::pread64 | Sysno::pwrite64 => Err(libc::ESPIPE),
             Sysno::fsync | Sysno::fdatasync | Sysno::ftruncate => Err(libc::EINVAL),
-            _ => socket_calls::answer(world, call, given)
-                .unwrap_or_else(|| world.unmodelled(&format!("`{call}`"), libc::ENOSYS)),
+            _ => match world.family(descriptor)? {
+                Family::Unix => unix_calls::answer(world, call, given),
+                _ => socket_calls::answer(world, call, given),
+            }
+            .unwrap_or_else(|| world.unmodelled(&format!("`{call}`"), libc::ENOSYS)),
         }
     }
 }
@@ -107,6 +110,8 @@ fn control(world: &World, given: Arguments) -> Answer {
     match given.int(1) {
         libc::F_GETFL => world.status_flags(given.int(0)),
         libc::F_SETFL => world.set_nonblocking(given.int(0), given.int(2) & libc::O_NONBLOCK != 0),
+        libc::F_GETPIPE_SZ => world.pipe_size(given.int(0), None),
+        libc::F_SETPIPE_SZ => world.pipe_size(given.int(0), Some(given.int(2) as u32)),
         command => world.unmodelled(&format!("`fcntl` with the command {command}"), libc::EINVAL),
     }
 }
@@ -161,9 +166,7 @@ unsafe fn control_device(world: &Arc<World>, given: Arguments) -> Answer {
             libc::FIONBIO => {
                 world.set_nonblocking(descriptor, given.get::<i32>(2).ok_or(EFAULT)? != 0)
             }
-            libc::FIONREAD => {
-                given.put(2, world.on_socket(descriptor, |net, id| net.unread(id))? as i32)
-            }
+            libc::FIONREAD => given.put(2, world.unread(descriptor)? as i32),
             libc::TCGETS | libc::TIOCGWINSZ => Err(libc::ENOTTY),
             request => {
                 world.unmodelled(&format!("`ioctl` with the request {request:#x}"), libc::ENOTTY)

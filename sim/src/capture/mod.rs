@@ -42,6 +42,8 @@ mod path_calls;
 mod pthread;
 #[cfg(captures)]
 mod real_calls;
+#[cfg(kernel)]
+mod real_sockets;
 #[cfg(captures)]
 mod socket_calls;
 #[cfg(captures)]
@@ -50,6 +52,8 @@ mod symbols;
 mod transfers;
 #[cfg(kernel)]
 pub(crate) mod trap;
+#[cfg(captures)]
+mod unix_calls;
 #[cfg(captures)]
 mod unwinding;
 #[cfg(kernel)]
@@ -75,5 +79,9 @@ pub(crate) fn keep_linked() {
     #[cfg(captures)]
     std::hint::black_box((symbols::all as fn() -> _, pthread::all as fn() -> _));
     #[cfg(kernel)]
-    std::hint::black_box((malloc::anchor(), hooks::reloop_atomic_v1 as extern "C" fn(_, _, _)));
+    std::hint::black_box((
+        malloc::anchor(),
+        children::dup2 as *const (),
+        hooks::reloop_atomic_v1 as extern "C" fn(_, _, _),
+    ));
 }

@@ -98,6 +98,9 @@ impl PathCall {
             }
             match self.operation {
                 Operation::Open { flags, mode, .. } => {
+                    if let Some(fifo) = world.with_files(|it, _| it.fifo_to_open(&found, flags))? {
+                        return world.open_fifo(fifo, flags);
+                    }
                     let handle =
                         world.with_files(|it, caller| it.open(caller, &found, flags, mode))?;
                     Ok(world.name_disk_handle(handle, flags))

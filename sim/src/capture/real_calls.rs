@@ -92,6 +92,11 @@ pub(super) unsafe fn pass_on(world: &World, name: Sysno, given: Arguments) -> An
                 world.fill_random(given.buffer(1));
                 Ok(given.0[2])
             }
+            #[cfg(kernel)]
+            (_, Some(Real { role: Role::Stream, .. })) if world.simulates_pipes() => {
+                let make = |given| on_stream(world, descriptor, Call { name, given });
+                super::real_sockets::translating(world, name, call.given, make)
+            }
             (_, Some(Real { role: Role::Stream, .. })) => on_stream(world, descriptor, call),
             _ if table::opens(name) => make().map(adopt(Role::Plain)),
             _ => make(),

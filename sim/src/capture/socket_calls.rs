@@ -2,11 +2,11 @@
 
 #![expect(unsafe_code, reason = "follows the pointers that a system call was given")]
 
-use super::arguments::{Arguments, timeval};
+use super::arguments::Arguments;
 use super::calls::inside;
 use super::symbols::libc_own;
 use crate::os::net::sockets::Value;
-use crate::os::{Answer, World};
+use crate::os::{Answer, World, real};
 use crate::threads::captures;
 use libc::{EFAULT, EINVAL, c_char, c_int, sockaddr_in, sockaddr_in6, socklen_t};
 use std::ffi::CString;
@@ -106,16 +106,27 @@ impl Arguments {
 
     /// A null pointer or one to some room, followed by a pointer to the length of that room. It gets
     /// as much of `value` as fits, and the length becomes that of the whole.
-    unsafe fn put_sized<T>(self, index: usize, value: T) -> Answer {
+    pub(super) unsafe fn put_sized<T>(self, index: usize, value: T) -> Answer {
+        // SAFETY: the caller's, and none of the types that are put has padding.
+        unsafe {
+            self.put_bytes(
+                index,
+                std::slice::from_raw_parts((&raw const value).cast(), size_of::<T>()),
+            )
+        }
+    }
+
+    /// As [`put_sized`](Self::put_sized).
+    pub(super) unsafe fn put_bytes(self, index: usize, value: &[u8]) -> Answer {
         if self.0[index] == 0 {
             return Ok(0);
         }
         // SAFETY: the caller's.
         unsafe {
             let room = self.get::<socklen_t>(index + 1).ok_or(EFAULT)? as usize;
-            let (from, to) = ((&raw const value).cast::<u8>(), self.0[index] as *mut u8);
-            to.copy_from_nonoverlapping(from, room.min(size_of::<T>()));
-            self.put(index + 1, size_of::<T>() as socklen_t)
+            let count = room.min(value.len());
+            self.room(index, count).copy_from_slice(&value[..count]);
+            self.put(index + 1, value.len() as socklen_t)
         }
     }
 }
@@ -198,6 +209,14 @@ unsafe fn receive_message(world: &Arc<World>, given: Arguments) -> Answer {
 }
 
 unsafe fn set_option(world: &Arc<World>, given: Arguments) -> Answer {
+    // SAFETY: see `answer`.
+    let (name, value) = ((given.int(1), given.int(2)), unsafe { option_to_set(given) }?);
+    world.on_socket(given.int(0), |net, id| net.set_option(id, name, value))
+}
+
+/// # Safety
+/// Invariant 1, for `setsockopt`.
+pub(super) unsafe fn option_to_set(given: Arguments) -> Result<Value, i32> {
     /// The value, if the caller has given that much.
     unsafe fn read<T: Copy>(given: Arguments) -> Result<T, i32> {
         let is_whole = given.int(4) as usize >= size_of::<T>();
@@ -222,19 +241,26 @@ unsafe fn set_option(world: &Arc<World>, given: Arguments) -> Answer {
             _ => Value::Number(read(given)?),
         }
     };
-    world.on_socket(given.int(0), |net, id| net.set_option(id, name, value))
+    Ok(value)
 }
 
 unsafe fn get_option(world: &Arc<World>, given: Arguments) -> Answer {
     let name = (given.int(1), given.int(2));
     // SAFETY: see `answer`.
+    unsafe { put_option(given, world.on_socket(given.int(0), |net, id| net.option(id, name))?) }
+}
+
+/// # Safety
+/// Invariant 1, for `getsockopt`.
+pub(super) unsafe fn put_option(given: Arguments, value: Value) -> Answer {
+    // SAFETY: invariant 1.
     unsafe {
-        match world.on_socket(given.int(0), |net, id| net.option(id, name))? {
+        match value {
             Value::Number(number) => given.put_sized(3, number),
             Value::Linger(seconds) => {
                 given.put_sized(3, [c_int::from(seconds.is_some()), seconds.unwrap_or(0)])
             }
-            Value::Timeout(limit) => given.put_sized(3, timeval(limit.unwrap_or_default())),
+            Value::Timeout(limit) => given.put_sized(3, real::timeval(limit.unwrap_or_default())),
         }
     }
 }

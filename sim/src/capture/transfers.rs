@@ -5,6 +5,7 @@
 use super::arguments::Arguments;
 use super::calls::simulate;
 use super::real_calls;
+use crate::os::descriptors::Family;
 use crate::os::{Answer, World};
 use libc::{EINVAL, ESPIPE};
 use std::sync::Arc;
@@ -37,12 +38,45 @@ pub(super) unsafe fn answer(world: &Arc<World>, call: Sysno, given: Arguments) -
         let offset = Arguments::of([given.0[from + 1]]);
         match call {
             Sysno::sendfile => send(world, source, offset, target, given.0[3]),
-            Sysno::splice if !is_pipe(world, target)? => Err(EINVAL),
-            Sysno::splice if given.0[3] != 0 => Err(ESPIPE),
-            Sysno::splice => send(world, source, offset, target, given.0[4].min(PORTION)),
+            Sysno::splice => splice(world, given),
             // Callers fall back on `read` and `write`, as between two file systems.
             _ => Err(libc::EXDEV),
         }
+    }
+}
+
+/// # Safety
+/// Invariant 1, for `splice`.
+unsafe fn splice(world: &Arc<World>, given: Arguments) -> Answer {
+    let (source, target, flags) = (given.int(0), given.int(2), given.int(5) as u32);
+    let [source_offset, target_offset] = [1, 3].map(|index| Arguments::of([given.0[index]]));
+    let (from_pipe, to_pipe) = (is_pipe(world, source)?, is_pipe(world, target)?);
+    if (from_pipe && given.0[1] != 0) || (to_pipe && given.0[3] != 0) {
+        return Err(ESPIPE);
+    }
+    // What has been read from a real pipe could not be put back.
+    if !to_pipe && world.family(source)? != Family::Pipe {
+        return Err(EINVAL);
+    }
+    let mut count = given.0[4].min(PORTION);
+    for (pipe, to_write) in [(source, false), (target, true)] {
+        if count > 0 && world.family(pipe)? == Family::Pipe {
+            count = count.min(world.await_pipe(pipe, to_write, flags)?);
+        }
+    }
+    // SAFETY: invariant 1, and the buffer has the length that is given with it.
+    unsafe {
+        let make = |call, given: [usize; 4]| simulate(world, call, Arguments::of(given));
+        if make(Sysno::lseek, [source as _, 0, libc::SEEK_CUR as _, 0]).is_ok() {
+            return send(world, source, source_offset, target, count);
+        }
+        let mut buffer = vec![0_u8; count];
+        let (bytes, place) = (buffer.as_mut_ptr() as usize, target_offset.get::<usize>(0));
+        let read = make(Sysno::read, [source as _, bytes, count, 0])?;
+        let call = if place.is_some() { Sysno::pwrite64 } else { Sysno::write };
+        let written = make(call, [target as _, bytes, read, place.unwrap_or(0)]);
+        _ = world.unread_pipe(source, &buffer[written.unwrap_or(0)..read]);
+        target_offset.put(0, place.unwrap_or(0) + written?).and(written)
     }
 }
 

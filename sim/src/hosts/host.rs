@@ -243,6 +243,8 @@ impl Host {
         Fabric::of(world).record(action, self.0.name.clone(), site);
         world.freeze(process, true);
         world.end_life_of_disk(self.0.id, loses_power);
+        #[cfg(kernel)]
+        world.close_unix_sockets(self.0.id);
         if loses_power {
             Fabric::of(world).power_off(self.0.id);
         } else {

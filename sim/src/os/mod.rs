@@ -4,9 +4,13 @@
 //! It is safe code on plain values, but for [`real`], which asks Linux itself. It uses `schedule`
 //! and the folders below that.
 
+#[cfg(kernel)]
+pub(crate) mod children;
 #[cfg(captures)]
 pub(crate) mod clock;
 mod config;
+#[cfg(kernel)]
+mod confinement;
 #[cfg(captures)]
 pub(crate) mod descriptors;
 pub(crate) mod disk;
@@ -21,6 +25,8 @@ pub(crate) mod pthreads;
 mod random;
 #[cfg(captures)]
 pub(crate) mod real;
+#[cfg(kernel)]
+mod real_streams;
 #[cfg(kernel)]
 pub(crate) mod signals;
 #[cfg(captures)]

@@ -87,6 +87,10 @@ pub(crate) fn timespec(time: Duration) -> libc::timespec {
     libc::timespec { tv_sec, tv_nsec: time.subsec_nanos().into() }
 }
 
+pub(crate) fn timeval(time: Duration) -> libc::timeval {
+    libc::timeval { tv_sec: time.as_secs() as i64, tv_usec: time.subsec_micros().into() }
+}
+
 /// Fills in `revents`, and returns whether any is set.
 pub(crate) fn poll(descriptors: &mut [pollfd], limit: Duration) -> bool {
     let (mut limit, count) = (timespec(limit), descriptors.len());
@@ -109,15 +113,17 @@ pub(super) fn is_blocking(descriptor: i32) -> bool {
 
 /// Makes `descriptor`, which must be blocking, non-blocking for as long as `work` runs.
 pub(super) fn without_blocking<T>(descriptor: i32, work: impl FnOnce() -> T) -> T {
-    let set = |on: i32| {
-        let arguments = [descriptor as usize, libc::FIONBIO as usize, &raw const on as usize];
-        // SAFETY: the request reads one int.
-        _ = unsafe { call(libc::SYS_ioctl, arguments) };
-    };
-    set(1);
+    set_nonblocking(descriptor, true);
     let result = work();
-    set(0);
+    set_nonblocking(descriptor, false);
     result
+}
+
+pub(super) fn set_nonblocking(descriptor: i32, on: bool) {
+    let on = i32::from(on);
+    let arguments = [descriptor as usize, libc::FIONBIO as usize, &raw const on as usize];
+    // SAFETY: the request reads one int.
+    _ = unsafe { call(libc::SYS_ioctl, arguments) };
 }
 
 pub(super) fn closes_on_exec(descriptor: i32) -> Result<bool, i32> {

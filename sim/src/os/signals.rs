@@ -17,6 +17,9 @@ use std::time::Duration;
 
 const SA_RESTORER: c_int = 0x0400_0000;
 
+/// Linux never sends this one. A child does, to say that it has asked for a file which it did not get.
+const WITHHELD: c_int = libc::SIGSTKFLT;
+
 /// A bit for each signal that has come, and is yet to be handled.
 static PENDING: AtomicU64 = AtomicU64::new(0);
 /// The start of each one's `siginfo_t`, which names its cause and its sender.
@@ -74,6 +77,18 @@ extern "C" fn take_note(signal: c_int, info: &siginfo_t, _: &mut ucontext_t) {
     PENDING.fetch_or(1 << index, Relaxed);
 }
 
+pub(crate) fn hear_of_withheld() -> Answer {
+    handle(WITHHELD, Some(take_note), libc::SA_RESTART)
+}
+
+/// For a child, whose parent has [asked](hear_of_withheld) for this.
+pub(crate) fn report_withheld(descriptor: i32) {
+    // SAFETY: the value is only carried along.
+    unsafe {
+        libc::sigqueue(libc::getppid(), WITHHELD, libc::sigval { sival_ptr: descriptor as _ })
+    };
+}
+
 pub(super) type Handlers = BTreeMap<c_int, Action>;
 
 impl World {
@@ -116,11 +131,16 @@ impl World {
     #[cold]
     fn deliver(&self, index: usize) {
         let signal = index as c_int + 1;
+        let start = DETAILS[index].each_ref().map(|word| word.load(Relaxed));
+        if signal == WITHHELD {
+            let [.., value] = start;
+            _ = self.refuse_handover::<()>(value as i32);
+            return;
+        }
         let Some(action) = self.process().handlers.lock().get(&signal).copied() else { return };
         if action.flags as c_int & libc::SA_RESETHAND != 0 {
             _ = self.change_action(signal, Some(Action::default()));
         }
-        let start = DETAILS[index].each_ref().map(|word| word.load(Relaxed));
         // SAFETY: zero is valid for both structs. By invariant 1 the handler is a function, and one
         // that takes only the first argument ignores the others.
         unsafe {

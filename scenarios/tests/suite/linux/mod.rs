@@ -2,14 +2,18 @@
 
 mod descriptors;
 mod files;
+mod pipes;
 mod sockets;
+mod unix_sockets;
 mod waits;
 
 use crate::support::{ms, simulated};
 use reloop_sim::{Mode, Sim, Value};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::fmt::Debug;
 use std::io;
 use std::net::{TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
 use std::time::Instant;
 
 /// Some descriptors, and the calls that can be made on them.
@@ -58,6 +62,29 @@ fn compare<S: Subject>(name: &str, calls: &[S::Call]) -> Vec<String> {
 /// How many random sequences to try. `RELOOP_SEEDS` asks for more.
 fn sequences() -> u64 {
     std::env::var("RELOOP_SEEDS").map_or(150, |count| count.trim().parse().unwrap())
+}
+
+/// What each of `slots` is ready for, and how much it has to be read.
+fn readiness(slots: &[Option<OwnedFd>]) -> String {
+    let mut state = String::new();
+    for (slot, file) in slots.iter().enumerate() {
+        let Some(file) = file else { continue };
+        let mut asked = [PollFd::new(file, PollFlags::IN | PollFlags::OUT | PollFlags::RDHUP)];
+        poll(&mut asked, Some(&Timespec::default())).unwrap();
+        let (events, unread) = (asked[0].revents().bits(), show(rustix::io::ioctl_fionread(file)));
+        state += &format!("[{slot}: events {events:#x}, unread {unread}] ");
+    }
+    state
+}
+
+/// A child that another test starts holds every descriptor until its `exec`, which would delay a close.
+#[test]
+fn where_no_child_holds_a_descriptor() {
+    for module in ["pipes", "unix_sockets"] {
+        for test in ["the_contract_holds_on_both_kernels", "random_calls_give_what_linux_gives"] {
+            crate::support::assert_passes_alone(&format!("linux::{module}::{test}"));
+        }
+    }
 }
 
 fn show<T: Debug>(result: rustix::io::Result<T>) -> String {

@@ -1,10 +1,10 @@
 //! TCP and UDP on loopback.
 
-use super::{Subject, compare, error, sequences, show};
+use super::{Subject, compare, error, readiness, sequences, show};
 use Call::*;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::{Errno, Result, ioctl_fionread};
+use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType};
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
@@ -188,16 +188,7 @@ impl Subject for Sockets {
     }
 
     fn state(&self) -> String {
-        let mut state = String::new();
-        for (slot, socket) in self.slots.iter().enumerate() {
-            let Some(socket) = socket else { continue };
-            let mut asked =
-                [PollFd::new(socket, PollFlags::IN | PollFlags::OUT | PollFlags::RDHUP)];
-            poll(&mut asked, Some(&Timespec::default())).unwrap();
-            let (events, unread) = (asked[0].revents().bits(), show(ioctl_fionread(socket)));
-            state += &format!("[{slot}: events {events:#x}, unread {unread}] ");
-        }
-        state
+        readiness(&self.slots)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Tests in a process of their own, whose memory is put back before each seed.
 
 mod busy_threads;
+mod children;
 mod crashes;
 mod digests;
 mod fresh_state;

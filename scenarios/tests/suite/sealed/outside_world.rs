@@ -153,6 +153,6 @@ fn a_unix_socket_may_be_served_from_outside_the_run() {
         let path = directory.path().join("socket");
         let listener = UnixListener::bind(&path).unwrap();
         thread::spawn(move || listener.incoming().flatten().for_each(|mut it| _ = it.write(b"hi")));
-        sim.run_fn(move || io::read_to_string(UnixStream::connect(&path)?));
+        sim.real_files(&path).run_fn(move || io::read_to_string(UnixStream::connect(&path)?));
     }
 }

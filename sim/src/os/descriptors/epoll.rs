@@ -51,10 +51,12 @@ impl Open<'_> {
         }
     }
 
-    pub(super) fn readiness_of_epoll(&self, epoll: &Epoll) -> u32 {
-        let mut queued =
-            epoll.queue.iter().filter_map(|descriptor| epoll.interests.get(descriptor));
-        let has_events = queued.any(|it| self.readiness(it.file) & it.events != 0);
+    pub(super) fn readiness_of_epoll(&mut self, file: FileId) -> u32 {
+        let Ok(epoll) = self.epoll(file) else { return 0 };
+        let queued = epoll.queue.iter().filter_map(|descriptor| epoll.interests.get(descriptor));
+        let queued = Vec::from_iter(queued.map(|interest| (interest.file, interest.events)));
+        let has_events =
+            queued.into_iter().any(|(file, events)| self.readiness(file) & events != 0);
         if has_events { EPOLLIN as u32 } else { 0 }
     }
 

@@ -4,17 +4,23 @@
 
 mod counter;
 mod epoll;
+#[cfg(kernel)]
+mod handover;
 mod outside;
+mod pipe;
 mod poll;
 mod socket;
 mod table;
 mod timer;
+mod transfer;
+mod unix;
 
-pub(crate) use outside::{Real, Role};
 #[cfg(kernel)]
-pub(crate) use table::Bequest;
+pub(crate) use handover::Bequest;
+pub(crate) use outside::{Real, Role};
 pub(super) use table::Table;
 pub(crate) use timer::Period;
+pub(crate) use unix::Name;
 
 use super::net::Fabric;
 use super::net::sockets::SocketId;
@@ -23,28 +29,41 @@ use crate::threads::{Guard, captures};
 use counter::Counter;
 use epoll::Epoll;
 use outside::Outside;
+use pipe::{Pipe, PipeEnd};
 use reloop_model::ThreadId;
 use slab::Slab;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 use timer::Timer;
+use transfer::Patience;
+use unix::UnixId;
 
 type FileId = usize;
+
+/// The error of a call whose file has become real, and which must be made again. No program sees it.
+pub(crate) const RESTART: i32 = 512;
+
+/// Those that are so, as one mask.
+fn events<const N: usize>(all: [(bool, i32); N]) -> u32 {
+    all.into_iter().filter(|(is_so, _)| *is_so).fold(0, |mask, (_, events)| mask | events as u32)
+}
 
 enum Kind {
     Counter(Counter),
     #[cfg(kernel)]
     Disk(super::disk::HandleId),
     Epoll(Epoll),
+    Pipe(PipeEnd),
     Real(Real),
     Socket(SocketId),
     Timer(Timer),
+    Unix(UnixId),
 }
 
 struct File {
     kind: Kind,
-    /// How many descriptors name it.
+    /// How many descriptors, waiting calls and messages hold it.
     references: usize,
     is_nonblocking: bool,
     /// Each epoll that watches it, with the descriptor by which that knows it.
@@ -58,6 +77,15 @@ impl File {
     }
 }
 
+/// The kinds of file that have calls of their own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Family {
+    Internet,
+    Unix,
+    Pipe,
+    Other,
+}
+
 /// What `fstat` says of a file that is on no disk.
 pub(crate) struct Identity {
     pub(crate) device: u64,
@@ -69,6 +97,8 @@ pub(crate) struct Identity {
 #[derive(Default)]
 pub(super) struct Files {
     files: Slab<File>,
+    pipes: Slab<Pipe>,
+    unix: unix::Sockets,
     outside: Outside,
 }
 
@@ -120,12 +150,14 @@ impl Open<'_> {
     }
 
     /// The events, as `poll` names them, that `file` is ready for.
-    fn readiness(&self, file: FileId) -> u32 {
+    fn readiness(&mut self, file: FileId) -> u32 {
         match &self.files[file].kind {
             Kind::Counter(counter) => counter.readiness(),
             #[cfg(kernel)]
             Kind::Disk(_) => (libc::EPOLLIN | libc::EPOLLOUT) as u32,
-            Kind::Epoll(epoll) => self.readiness_of_epoll(epoll),
+            Kind::Epoll(_) => self.readiness_of_epoll(file),
+            Kind::Pipe(end) => self.pipes[end.pipe].readiness(*end),
+            &Kind::Unix(id) => self.unix.readiness(id),
             Kind::Real(real) => real.readiness(),
             Kind::Socket(socket) => {
                 self.world.this.upgrade().map_or(0, |world| Fabric::of(&world).readiness(*socket))
@@ -192,6 +224,8 @@ impl World {
         let kind = open.remove_file(file);
         drop(open);
         match kind {
+            Kind::Pipe(end) => self.closing(|| self.open().close_pipe(file, end)),
+            Kind::Unix(id) => self.closing(|| self.close_unix(id)),
             Kind::Real(real) => return self.close_real(real),
             Kind::Socket(socket) => {
                 Fabric::for_call(self, |net| net.close_socket(socket));
@@ -203,6 +237,15 @@ impl World {
             _ => {}
         }
         Ok(0)
+    }
+
+    /// Follows `close` with a switch point, if it wakes a thread.
+    fn closing(&self, close: impl FnOnce()) {
+        let ready_before = self.lock().readied();
+        close();
+        if self.lock().readied() > ready_before {
+            self.file_point();
+        }
     }
 
     /// `flags` are those of `open`.
@@ -229,19 +272,27 @@ impl World {
         if let Kind::Disk(handle) = open.files[file].kind { Some(handle) } else { None }
     }
 
-    pub(crate) fn is_socket(&self, descriptor: i32) -> Result<bool, i32> {
+    pub(crate) fn family(&self, descriptor: i32) -> Result<Family, i32> {
         let mut open = self.open();
         let file = open.find(descriptor)?;
-        Ok(matches!(open.files[file].kind, Kind::Socket(_)))
+        Ok(match open.files[file].kind {
+            Kind::Socket(_) => Family::Internet,
+            Kind::Unix(_) => Family::Unix,
+            Kind::Pipe(_) => Family::Pipe,
+            _ => Family::Other,
+        })
     }
 
     pub(crate) fn identity(&self, descriptor: i32) -> Result<Identity, i32> {
         let mut open = self.open();
         let file = open.find(descriptor)?;
-        // Linux has a file system for sockets, and one nameless node for all counters and the like.
+        // Linux has file systems for sockets and pipes, and one nameless node for all counters and the like.
         Ok(match open.files[file].kind {
-            Kind::Socket(_) => {
+            Kind::Socket(_) | Kind::Unix(_) => {
                 Identity { device: 8, node: 1 + file as u64, mode: libc::S_IFSOCK | 0o777 }
+            }
+            Kind::Pipe(end) => {
+                Identity { device: 14, node: 1 + end.pipe as u64, mode: libc::S_IFIFO | 0o600 }
             }
             _ => Identity { device: 15, node: 1, mode: 0o600 },
         })
@@ -259,60 +310,22 @@ impl World {
         let mut open = self.open();
         let file = open.find(descriptor)?;
         let waiting = if open.files[file].is_nonblocking { libc::O_NONBLOCK } else { 0 };
-        Ok((libc::O_RDWR | waiting) as usize)
+        let access =
+            if let Kind::Pipe(end) = open.files[file].kind { end.access } else { libc::O_RDWR };
+        Ok((access | waiting) as usize)
     }
 
-    pub(crate) fn read(self: &Arc<Self>, descriptor: i32, buffer: &mut [u8]) -> Answer {
-        if self.is_socket(descriptor)? {
-            // Unlike `recv`, this returns at once if it has no room.
-            if buffer.is_empty() {
-                return Ok(0);
+    /// What `FIONREAD` gives.
+    pub(crate) fn unread(self: &Arc<Self>, descriptor: i32) -> Answer {
+        let mut open = self.open();
+        let file = open.find(descriptor)?;
+        match open.files[file].kind {
+            Kind::Pipe(end) => Ok(open.pipes[end.pipe].contents().map(<[u8]>::len).sum()),
+            Kind::Unix(id) => open.unix.unread(id),
+            _ => {
+                drop(open);
+                self.on_socket(descriptor, |net, id| net.unread(id))
             }
-            return Ok(self.receive(descriptor, buffer, 0)?.count);
-        }
-        self.when_ready(descriptor, |open, file| match &mut open.files[file].kind {
-            Kind::Counter(counter) => {
-                counter.read(buffer).inspect(|_| open.announce(file, libc::EPOLLOUT as u32))
-            }
-            Kind::Timer(timer) => timer.read(self, buffer),
-            _ => Err(libc::EINVAL),
-        })
-    }
-
-    pub(crate) fn write(self: &Arc<Self>, descriptor: i32, bytes: &[u8]) -> Answer {
-        if self.is_socket(descriptor)? {
-            return self.send(descriptor, bytes, 0, None);
-        }
-        let ready_before = self.lock().readied();
-        let answer = self.when_ready(descriptor, |open, file| match &mut open.files[file].kind {
-            Kind::Counter(counter) => {
-                counter.write(bytes).inspect(|_| open.announce(file, libc::EPOLLIN as u32))
-            }
-            _ => Err(libc::EINVAL),
-        });
-        if self.lock().readied() > ready_before {
-            let _captures = captures::on();
-            self.after_wake();
-        }
-        answer
-    }
-
-    /// Makes `attempt`, and for a blocking file makes it again at each change, until it does not
-    /// fail with `EAGAIN`.
-    fn when_ready(
-        &self,
-        descriptor: i32,
-        mut attempt: impl FnMut(&mut Open, FileId) -> Answer,
-    ) -> Answer {
-        loop {
-            let mut open = self.open();
-            let file = open.find(descriptor)?;
-            let answer = attempt(&mut open, file);
-            if answer != Err(libc::EAGAIN) || open.files[file].is_nonblocking {
-                return answer;
-            }
-            drop(open);
-            self.await_change(&[file], None)?;
         }
     }
 }

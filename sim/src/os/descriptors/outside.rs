@@ -48,7 +48,7 @@ impl Real {
 pub(super) struct Outside {
     /// It reports each change of a real file that has ever been waited for.
     epoll: Option<real::Epoll>,
-    /// The addresses that this run's Unix sockets are bound to.
+    /// The addresses that this run's real sockets are bound to.
     addresses: Vec<Vec<u8>>,
     /// The threads that have let the others go first, and those of them that are still waiting.
     deferred: FxHashSet<ThreadId>,
@@ -106,14 +106,8 @@ impl World {
         }
         drop(open);
         let answer = real::close(number);
-        // Only a process's first run owns what a library keeps in a static, so a close that wakes
-        // nobody must be no step.
         if role == Role::Stream && !self.lock().has_outside_peer() {
-            let ready_before = self.lock().readied();
-            self.open().announce_real_changes();
-            if self.lock().readied() > ready_before {
-                self.file_point();
-            }
+            self.closing(|| _ = self.open().announce_real_changes());
         }
         answer
     }
@@ -222,7 +216,10 @@ impl World {
         }
         if has_own && self.lock().has_outside_peer() {
             self.let_others_go_first();
-            real::poll(&mut real, limit.min(PEERS_TIME));
+            // One that is yet to have its turn may be what the peer waits for.
+            if self.open().outside.deferring.is_empty() {
+                real::poll(&mut real, limit.min(PEERS_TIME));
+            }
         }
         false
     }

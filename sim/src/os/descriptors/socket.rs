@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 /// These change nothing here, since no signal is sent and no packets are joined.
 const IDLE_FLAGS: i32 = libc::MSG_NOSIGNAL | libc::MSG_MORE | libc::MSG_CMSG_CLOEXEC;
-const TYPE_FLAGS: i32 = libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
+pub(super) const TYPE_FLAGS: i32 = libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
 
 /// One call on a socket.
 struct Call<'a> {
@@ -223,7 +223,7 @@ impl World {
         Ok(sent)
     }
 
-    fn check_flags(&self, flags: i32) -> Result<(), i32> {
+    pub(super) fn check_flags(&self, flags: i32) -> Result<(), i32> {
         match flags & !(IDLE_FLAGS | MSG_DONTWAIT) {
             0 => Ok(()),
             others => self.unmodelled(&format!("the message flag {others:#x}"), libc::EOPNOTSUPP),

@@ -23,9 +23,9 @@ fn is_above_linux(descriptor: i32) -> bool {
 }
 
 #[derive(Clone, Copy)]
-struct Entry {
-    file: FileId,
-    closes_on_exec: bool,
+pub(super) struct Entry {
+    pub(super) file: FileId,
+    pub(super) closes_on_exec: bool,
 }
 
 pub(in crate::os) struct Table {
@@ -86,17 +86,8 @@ impl Table {
     }
 }
 
-/// One of the descriptors that a new process starts with.
-#[cfg(kernel)]
-pub(crate) struct Bequest {
-    pub(crate) number: i32,
-    /// Linux's number for it in the parent.
-    pub(crate) real: i32,
-    pub(crate) closes_on_exec: bool,
-}
-
 impl Open<'_> {
-    fn entry(&mut self, descriptor: i32) -> Result<Entry, i32> {
+    pub(super) fn entry(&mut self, descriptor: i32) -> Result<Entry, i32> {
         if let Some(entry) = self.table.entries.get(&descriptor) {
             return Ok(*entry);
         }
@@ -128,7 +119,7 @@ impl Open<'_> {
     }
 
     /// The open descriptors among `numbers`, in order.
-    fn list(&self, numbers: RangeInclusive<i32>) -> Vec<i32> {
+    pub(super) fn list(&self, numbers: RangeInclusive<i32>) -> Vec<i32> {
         let open = self.table.entries.keys().copied();
         let mut open = Vec::from_iter(open.filter(|number| numbers.contains(number)));
         open.sort_unstable();
@@ -146,6 +137,11 @@ impl World {
         let mut open = self.open();
         let file = open.find(descriptor)?;
         Ok(open.files[file].real())
+    }
+
+    /// Whether pipes and Unix sockets are simulated. That needs every call to trap.
+    pub(crate) fn simulates_pipes(&self) -> bool {
+        !self.open().table.shares_numbers
     }
 
     /// Whether Linux, and not the table, numbers `descriptor` and its copies.
@@ -260,21 +256,7 @@ impl World {
                 _ => {}
             }
         }
-        let files = super::Files { files: std::mem::take(&mut open.files), ..Default::default() };
-        (files, std::mem::take(&mut *open.table))
-    }
-
-    /// The real descriptors that a new process must find under our numbers. `None` if it would anyway.
-    #[cfg(kernel)]
-    pub(crate) fn bequests(&self) -> Option<Vec<Bequest>> {
-        let open = self.open();
-        if open.table.shares_numbers {
-            return None;
-        }
-        let bequests = open.list(0..=i32::MAX).into_iter().filter_map(|number| {
-            let Entry { file, closes_on_exec } = open.table.entries[&number];
-            Some(Bequest { number, real: open.files[file].real()?.number, closes_on_exec })
-        });
-        Some(bequests.collect())
+        open.outside = Default::default();
+        (std::mem::take(&mut *open.all), std::mem::take(&mut *open.table))
     }
 }

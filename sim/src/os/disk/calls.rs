@@ -2,7 +2,7 @@
 
 use super::Effect;
 use super::tree::{Caller, FileSystem, HandleId, Listed, ListingOrder, LockKind, Locker};
-use super::tree::{Lookup, NodeId, Offset, PathSettings, Region, SyncScope};
+use super::tree::{NodeId, Offset, PathSettings, Region, SyncScope};
 use crate::os::net::{Fabric, HostId};
 use crate::os::{Answer, World};
 use crate::schedule::Blocked;
@@ -17,37 +17,7 @@ use std::time::Duration;
 /// How often a thread asks for a lock on a real file, which any process may hold.
 const LOCK_POLL: Duration = Duration::from_millis(1);
 
-/// What the path of a Unix socket names.
-#[expect(dead_code, reason = "Unix sockets are still Linux's own")]
-pub(crate) enum SocketPath {
-    Simulated(NodeId),
-    /// The test has named it, or it is in `/dev`. Linux finds it by this path.
-    Real(PathBuf),
-}
-
 impl World {
-    /// For `connect`, or if it `is_new`, for `bind`. It is no switch point.
-    #[expect(dead_code, reason = "Unix sockets are still Linux's own")]
-    pub(crate) fn socket_at(&self, path: &[u8], is_new: bool) -> Result<SocketPath, i32> {
-        self.with_files(|files, caller| {
-            let lookup = Lookup { follows_link: (!is_new).then_some(true), ..Lookup::of(path) };
-            let found = files.resolve(caller, &lookup).map_err(|(error, _)| error)?;
-            let node = match found.region {
-                Region::Kernel if is_new => return Err(libc::EACCES),
-                Region::Kernel | Region::Real => {
-                    return Ok(SocketPath::Real(files.real_path(&found)));
-                }
-                _ if is_new && found.node.is_some() => return Err(libc::EADDRINUSE),
-                _ if is_new => files.create(caller, &found, libc::S_IFSOCK | 0o777)?,
-                _ => files.existing(&found)?,
-            };
-            match files.kind(node) {
-                libc::S_IFSOCK => Ok(SocketPath::Simulated(node)),
-                _ => Err(libc::ECONNREFUSED),
-            }
-        })
-    }
-
     /// It is no switch point, and `work` must reach none.
     pub(crate) fn with_files<T>(&self, work: impl FnOnce(&mut FileSystem, &Caller) -> T) -> T {
         let mut disks = self.disks();
@@ -61,7 +31,6 @@ impl World {
     }
 
     /// A path at which a real child process would not see what this run sees.
-    #[expect(dead_code, reason = "no child is refused yet")]
     pub(crate) fn first_changed_file(&self) -> Option<PathBuf> {
         self.disks().files.first_difference()
     }

@@ -130,6 +130,15 @@ impl FileSystem {
         self.nodes[id].region
     }
 
+    pub(crate) fn real_paths(&self) -> &[PathBuf] {
+        &self.real_paths
+    }
+
+    /// That of the real file which it began as.
+    pub(crate) fn original_path(&self, id: NodeId) -> Option<&Path> {
+        self.nodes[id].real_path()
+    }
+
     /// Its type, as one of the `S_IF` constants.
     pub(crate) fn kind(&self, id: NodeId) -> u32 {
         self.nodes[id].kind()

@@ -95,6 +95,14 @@ impl FileSystem {
         Ok(self.add_handle(caller, id, flags, 0))
     }
 
+    /// The FIFO that this call to `open` would read or write, if it is one.
+    pub(crate) fn fifo_to_open(&self, at: &Found, flags: i32) -> Result<Option<NodeId>, i32> {
+        const EXCLUSIVE: i32 = libc::O_CREAT | libc::O_EXCL;
+        let uses_it = flags & O_PATH == 0 && flags & EXCLUSIVE != EXCLUSIVE && !at.ends_in_slash;
+        let fifo = at.node.filter(|id| uses_it && self.kind(*id) == libc::S_IFIFO);
+        fifo.map(|id| self.check_opening(id, flags).and(Ok(id))).transpose()
+    }
+
     fn check_opening(&self, id: NodeId, flags: i32) -> Result<(), i32> {
         let writes = flags & (O_ACCMODE | libc::O_TRUNC) != O_RDONLY;
         match self.kind(id) {
@@ -102,7 +110,7 @@ impl FileSystem {
             libc::S_IFDIR => {}
             _ if flags & libc::O_DIRECTORY != 0 => return Err(ENOTDIR),
             _ if flags & O_PATH != 0 => {}
-            S_IFREG => {}
+            S_IFREG | libc::S_IFIFO => {}
             libc::S_IFLNK => return Err(libc::ELOOP),
             _ => return Err(libc::ENXIO),
         }

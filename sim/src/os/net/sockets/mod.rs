@@ -6,7 +6,7 @@ mod tcp;
 mod udp;
 
 pub(crate) use super::ports::Protocol;
-pub(crate) use options::Value;
+pub(crate) use options::{LEAST_RECEIVE_BUFFER, LEAST_SEND_BUFFER, Value, buffer_size};
 
 use super::connection::EndId;
 use super::datagrams::Receiver;

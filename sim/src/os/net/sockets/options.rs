@@ -1,10 +1,10 @@
 //! `setsockopt` and `getsockopt`. An option that is not listed here is refused, and named.
 
 use super::{Protocol, Role, SocketId};
-use crate::os::Answer;
 use crate::os::net::Fabric;
 use crate::os::net::keepalive::Keepalive;
 use crate::os::net::ports::Sharing;
+use crate::os::{Answer, World};
 use libc::{IPPROTO_IP, IPPROTO_IPV6, IPPROTO_TCP, SOL_SOCKET};
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -14,8 +14,8 @@ pub(super) const DATAGRAM_BUFFER: usize = 212_992;
 const RECEIVE_BUFFER: usize = 131_072;
 const SEND_BUFFER: usize = 87_040;
 const SEND_BUFFER_ON_LOOPBACK: usize = 2_626_560;
-const LEAST_SEND_BUFFER: usize = 4_608;
-const LEAST_RECEIVE_BUFFER: usize = 2_304;
+pub(crate) const LEAST_SEND_BUFFER: usize = 4_608;
+pub(crate) const LEAST_RECEIVE_BUFFER: usize = 2_304;
 
 /// A level, and an option of it.
 type Name = (i32, i32);
@@ -87,7 +87,7 @@ fn place_of(name: Name) -> Option<usize> {
 }
 
 /// Linux doubles what it is asked for, to have room for its own records.
-fn buffer_size(asked: i32, least: usize) -> usize {
+pub(crate) fn buffer_size(asked: i32, least: usize) -> usize {
     (2 * (asked as u32 as usize).min(DATAGRAM_BUFFER)).max(least)
 }
 
@@ -124,6 +124,12 @@ impl Options {
     }
 }
 
+impl World {
+    pub(crate) fn refuse_option<T>(&self, (level, option): Name) -> Result<T, i32> {
+        self.unmodelled(&format!("the socket option {option} of level {level}"), libc::ENOPROTOOPT)
+    }
+}
+
 impl Fabric<'_> {
     pub(crate) fn timeout(&self, id: SocketId, of_writes: bool) -> Option<Duration> {
         let options = &self.sockets[id].options;
@@ -136,11 +142,6 @@ impl Fabric<'_> {
             IPPROTO_IPV6 => self.sockets[id].is_v6,
             _ => true,
         }
-    }
-
-    fn refuse_option<T>(&self, (level, option): Name) -> Result<T, i32> {
-        let what = format!("the socket option {option} of level {level}");
-        self.world.unmodelled(&what, libc::ENOPROTOOPT)
     }
 
     pub(crate) fn set_option(&mut self, id: SocketId, name: Name, value: Value) -> Answer {
@@ -161,7 +162,7 @@ impl Fabric<'_> {
                 options.receive_buffer = Some(buffer_size(size, LEAST_RECEIVE_BUFFER));
             }
             (_, Value::Number(number)) => {
-                let Some(place) = place_of(name) else { return self.refuse_option(name) };
+                let Some(place) = place_of(name) else { return self.world.refuse_option(name) };
                 options.numbers[place] = match &NUMBERS[place].2 {
                     None => i32::from(number != 0),
                     Some(range) if range.contains(&number) => number,
@@ -195,7 +196,7 @@ impl Fabric<'_> {
             (SOL_SOCKET, libc::SO_DOMAIN) => libc::AF_INET,
             _ => match place_of(name) {
                 Some(place) => options.numbers[place],
-                None => return self.refuse_option(name),
+                None => return self.world.refuse_option(name),
             },
         }))
     }

@@ -1,0 +1,111 @@
+//! What a real child process starts with, and when a run may start none.
+//!
+//! A child sees the real files and not the run's copy. So it is refused where the two differ.
+
+use super::World;
+use super::confinement::Confinement;
+use super::descriptors::Bequest;
+use super::signals::Action;
+use crate::schedule::Mishap;
+use crate::threads::Stack;
+use std::ffi::CString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+
+const NAME_THE_FOLDER: &str = "A child process sees only the real files. Name the folder that the two \
+                               share in `real_files`, and the run's changes there are real too.";
+
+/// What its parent only seemed to have, and Linux must be told of.
+#[derive(Default)]
+pub(crate) struct Inheritance {
+    /// In order. `None` if Linux numbers them anyway.
+    pub(crate) descriptors: Option<Vec<Bequest>>,
+    /// The numbers of those that cannot be made real.
+    pub(crate) withheld: Vec<i32>,
+    pub(crate) handlers: Vec<(i32, Action)>,
+    pub(crate) folder: Option<CString>,
+    pub(crate) umask: Option<u32>,
+    pub(crate) confinement: Option<Confinement>,
+}
+
+impl World {
+    /// Fails the run if the child would not see what the run does, unless it `reads_only_sources`.
+    pub(crate) fn prepare_child(&self, reads_only_sources: bool) -> Result<Inheritance, i32> {
+        let folder = self.with_files(|files, caller| files.current_folder_path(caller)).ok();
+        let unreal_folder = folder.clone().filter(|folder| !folder.is_dir());
+        if let Some(path) =
+            self.first_changed_file().or(unreal_folder).filter(|_| !reads_only_sources)
+        {
+            let what =
+                format!("started a process after it had changed {path:?} in its copy of the files");
+            return self.refuse_child(what, NAME_THE_FOLDER);
+        }
+        let descriptors = self.bequests()?;
+        let withheld = descriptors.iter().flatten().filter(|it| it.real.is_none());
+        // Libraries leave sockets and counters open across an `exec` that no child will use.
+        let is_meant = |it: &&Bequest| {
+            !it.closes_on_exec
+                && (it.number <= libc::STDERR_FILENO || self.disk_handle(it.number).is_some())
+        };
+        if let Some(it) = withheld.clone().find(is_meant) {
+            return self.refuse_handover(it.number);
+        }
+        self.note_outside_peer();
+        Ok(Inheritance {
+            withheld: withheld.map(|it| it.number).collect(),
+            descriptors,
+            handlers: self.signal_handlers(),
+            folder: folder.and_then(|folder| CString::new(folder.into_os_string().into_vec()).ok()),
+            umask: Some(self.change_path_settings(|settings| settings.umask)),
+            confinement: self.confinement()?,
+        })
+    }
+
+    fn confinement(&self) -> Result<Option<Confinement>, i32> {
+        let paths = self.with_files(|files, _| files.real_paths().to_vec());
+        if paths.iter().any(|path| path == Path::new("/")) {
+            return Ok(None);
+        }
+        Confinement::to(&paths).map(Some).or_else(|error| {
+            let why = std::io::Error::from_raw_os_error(error);
+            self.refuse_child(
+                format!(
+                    "started a process, which Landlock cannot keep from the real files here: {why}"
+                ),
+                "With `real_files(\"/\")` the run and its children may change any real file.",
+            )
+        })
+    }
+
+    /// The run hands `descriptor` to a child. Fails it if that cannot be done.
+    pub(crate) fn check_handover(&self, descriptor: i32) -> Result<(), i32> {
+        if self.can_be_made_real(descriptor)? { Ok(()) } else { self.refuse_handover(descriptor) }
+    }
+
+    pub(super) fn refuse_handover<T>(&self, descriptor: i32) -> Result<T, i32> {
+        let path = self.disk_handle(descriptor).and_then(|handle| {
+            self.with_files(|files, _| files.node_of(handle).ok().map(|node| files.path_of(node)))
+        });
+        match path {
+            Some(path) => self.refuse_child(
+                format!(
+                    "handed a child process {path:?}, which it has open in its copy of the files"
+                ),
+                NAME_THE_FOLDER,
+            ),
+            None => self.refuse_child(
+                "handed a child process a simulated socket, FIFO, counter or timer".into(),
+                "A child process can share a pipe, a socket pair, and what lies in `real_files`.",
+            ),
+        }
+    }
+
+    fn refuse_child<T>(&self, what: String, advice: &str) -> Result<T, i32> {
+        self.lock().fail(Mishap::Uncontrolled {
+            what,
+            advice: advice.into(),
+            stack: Stack::here(),
+        });
+        Err(libc::EPERM)
+    }
+}
