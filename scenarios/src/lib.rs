@@ -26,6 +26,8 @@ mod docs {
     mod disks {}
     #[doc = include_str!("../../docs/faults.md")]
     mod faults {}
+    #[doc = include_str!("../../docs/processes.md")]
+    mod processes {}
     #[doc = include_str!("../../docs/dispatch.md")]
     mod dispatch {}
     #[doc = include_str!("../../docs/failures.md")]

@@ -74,8 +74,11 @@ fn lab(field: &str, arguments: &str) -> Vec<serde_json::Value> {
 fn digests_are_the_same_in_another_process() {
     let names = ["connection-affinity", "std-thread-local-hop", "std-hash-order"];
     let names = names.into_iter().chain(["std-mutex-across-sleep"]);
-    for scenario in names.filter_map(reloop_scenarios::find) {
-        let here = scenario.run(scenario.sim().ignore_variables().native(false).seeds(8));
+    let runs = names.filter_map(reloop_scenarios::find).map(|scenario| {
+        (scenario.run(scenario.sim().ignore_variables().native(false).seeds(8)), scenario)
+    });
+    // The lab starts after the last of them, so that the test's child does not start it again.
+    for (here, scenario) in Vec::from_iter(runs) {
         let there = lab("digest", &format!("{} --seeds 8", scenario.name));
         assert_eq!(there, [format!("{:016x}", here.unwrap().digest())], "{}", scenario.name);
     }

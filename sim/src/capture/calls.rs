@@ -67,9 +67,9 @@ unsafe fn attempt(world: &Arc<World>, call: Sysno, given: Arguments) -> Answer {
                 Some(clock) => given.put(1, real::timespec(world.read_clock(clock))),
                 None => real_calls::pass_on(world, call, given),
             },
-            Sysno::gettimeofday => {
-                given.put(0, real::timeval(world.read_clock(Clock::Wall))).and(given.put(1, [0_i32; 2]))
-            }
+            Sysno::gettimeofday => given
+                .put(0, real::timeval(world.read_clock(Clock::Wall)))
+                .and(given.put(1, [0_i32; 2])),
             #[cfg(target_arch = "x86_64")]
             Sysno::time => {
                 let now = world.read_clock(Clock::Wall).as_secs();
@@ -108,9 +108,7 @@ unsafe fn attempt(world: &Arc<World>, call: Sysno, given: Arguments) -> Answer {
             Sysno::sigaltstack => {
                 given.put(1, libc::stack_t { ss_sp: 1 as _, ss_flags: 0, ss_size: 0 })
             }
-            Sysno::exit_group => {
-                world.end_process(format!("called `exit({first})`"))
-            }
+            Sysno::exit_group => world.end_process(format!("called `exit({first})`")),
             Sysno::execve | Sysno::execveat => world.end_process("called `exec`".into()),
             Sysno::exit => world.abandon_thread(),
 

@@ -6,16 +6,17 @@
 use super::arguments::Arguments;
 use super::symbols::{errno, libc_own};
 use super::trap::trap_time_stamps;
-use super::{calls, heap};
+use super::{calls, heap, set_up};
 use crate::os::children::Inheritance;
 use crate::os::descriptors::Bequest;
+use crate::os::set_up::SetUp;
 use crate::os::{Answer, World, real, signals};
 use crate::schedule::{Mishap, membership};
 use crate::threads::{Stack, captures};
 use libc::{c_int, c_void};
 use std::cell::Cell;
 use std::ptr;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use syscalls::Sysno;
 
 // Where a child with a stack of its own begins. That stack holds an `Inheritance`'s address, and
@@ -95,7 +96,7 @@ thread_local! {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn fork() -> c_int {
     let forks = || libc_own!(fork() as unsafe extern "C" fn() -> c_int);
-    match captures::are_on().then(|| calls::inside(|world| prepare(world))).flatten() {
+    match prepare_here(false) {
         None => forks(),
         Some(Ok(mut inheritance)) => {
             PREPARED.set(&raw mut inheritance);
@@ -182,10 +183,7 @@ pub(super) unsafe fn clone(given: Arguments, return_address: usize) -> Answer {
             return start(given, return_address, inheritance);
         }
         let is_thread = given.int(0) & libc::CLONE_THREAD != 0;
-        let prepare =
-            |world: &Arc<World>| if is_thread { prepare_thread(world) } else { prepare(world) };
-        let prepared = captures::are_on().then(|| calls::inside(prepare)).flatten();
-        let mut inheritance = prepared.transpose()?.unwrap_or_default();
+        let mut inheritance = prepare_here(is_thread).transpose()?.unwrap_or_default();
         let answer = start(given, return_address, &mut inheritance);
         dispose_of(inheritance, answer == Ok(0));
         answer
@@ -224,6 +222,7 @@ unsafe fn start(
     let answer = unsafe { real::call(libc::SYS_clone, given.0) };
     if answer == Ok(0) {
         membership::leave();
+        set_up::leave();
         enter(inheritance);
         _ = WITHHELD.set(std::mem::take(&mut inheritance.withheld));
         return answer;
@@ -233,6 +232,16 @@ unsafe fn start(
     }
     captures::set(were_on);
     answer
+}
+
+/// `None` if the caller is the simulator.
+fn prepare_here(is_thread: bool) -> Option<Result<Inheritance, i32>> {
+    match (captures::are_on(), is_thread) {
+        (true, true) => calls::inside(|world| prepare_thread(world)),
+        (true, false) => calls::inside(|world| prepare(world)),
+        (false, true) => None,
+        (false, false) => set_up::with(SetUp::prepare_child),
+    }
 }
 
 fn prepare_thread(world: &World) -> Result<Inheritance, i32> {

@@ -115,6 +115,17 @@ pub(super) unsafe fn answer(world: &Arc<World>, call: Sysno, given: Arguments) -
     }
 }
 
+/// Whether [`answer`] takes the call, whichever files are simulated.
+///
+/// # Safety
+/// Invariant 1.
+pub(super) unsafe fn needs_no_open_file(call: Sysno, given: Arguments) -> bool {
+    matches!(call, Sysno::sync | Sysno::getcwd | Sysno::umask | Sysno::fchdir)
+        || could_reach_past_the_copy(call)
+        // SAFETY: invariant 1.
+        || unsafe { path_calls::names_path(call, given) }
+}
+
 /// These have no model, and each could change a real file or what a path means. So could any call
 /// that is newer than those that we know.
 fn could_reach_past_the_copy(call: Sysno) -> bool {

@@ -56,7 +56,7 @@ unsafe fn make(number: c_long, given: Arguments) -> Answer {
 ///
 /// # Safety
 /// As for [`call`].
-unsafe fn on_files(world: &World, number: c_long, given: Arguments) -> Option<Answer> {
+pub(super) unsafe fn on_files(world: &World, number: c_long, given: Arguments) -> Option<Answer> {
     let is_of_file = || !world.with_files(|files, _| files.mapped_at(addresses(given))).is_empty();
     let unmap = |given| world.with_files(|files, _| files.unmap(addresses(given)));
     match number {

@@ -44,6 +44,8 @@ mod pthread;
 mod real_calls;
 #[cfg(kernel)]
 mod real_sockets;
+#[cfg(kernel)]
+pub(crate) mod set_up;
 #[cfg(captures)]
 mod socket_calls;
 #[cfg(captures)]

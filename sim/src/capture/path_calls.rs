@@ -24,6 +24,25 @@ pub(super) unsafe fn answer(world: &Arc<World>, call: Sysno, given: Arguments) -
     unsafe { Some(PathCall::read(call, given)?.and_then(|call| call.answer(world))) }
 }
 
+/// # Safety
+/// Invariant 1.
+pub(super) unsafe fn names_path(call: Sysno, given: Arguments) -> bool {
+    // SAFETY: invariant 1.
+    unsafe { PathCall::read(call, given) }.is_some()
+}
+
+/// Where the call would make a name.
+///
+/// # Safety
+/// Invariant 1.
+pub(super) unsafe fn newest_path(world: &World, call: Sysno, given: Arguments) -> Option<Found> {
+    // SAFETY: invariant 1.
+    unsafe {
+        let call = PathCall::read(call, given)?.ok()?;
+        call.resolve(world, call.new_path.unwrap_or(call.path)).ok()
+    }
+}
+
 impl PathCall {
     /// # Safety
     /// Invariant 1.

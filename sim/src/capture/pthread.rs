@@ -118,6 +118,8 @@ fn start_with_lineage(
         // SAFETY: it is the box made below, which only this thread is given.
         let (lineage, start, argument) = *unsafe { Box::from_raw(thread.cast::<Thread>()) };
         lineage.adopt();
+        #[cfg(kernel)]
+        super::set_up::enter();
         start(argument)
     }
     // The threads that a sealed process starts must leave their thread-locals untouched.
@@ -125,7 +127,7 @@ fn start_with_lineage(
     if super::heap::is_sealed() {
         return create(start, argument);
     }
-    let Some(lineage) = lineage::of_next_child() else { return create(start, argument) };
+    let lineage = lineage::of_next_child().unwrap_or_default();
     let thread = Box::into_raw(Box::<Thread>::new((lineage, start, argument)));
     let error = create(begin, thread.cast());
     if error != 0 {

@@ -140,7 +140,7 @@ unsafe fn on_stream(world: &World, descriptor: i32, call: Call) -> Answer {
 fn open(world: &World, path: &[u8], call: impl FnOnce() -> Answer) -> Answer {
     let role = match path {
         // std and num_cpus would count the cores of this machine's container.
-        b"/proc/self/cgroup" => return Err(libc::ENOENT),
+        b"/proc/self/cgroup" if world.simulates_pipes() => return Err(libc::ENOENT),
         b"/dev/urandom" | b"/dev/random" => Role::Random,
         _ => Role::Plain,
     };

@@ -4,7 +4,7 @@
 
 use super::arguments::Arguments;
 use super::unix_calls::{FAMILY, each_control_message, name_in};
-use crate::os::descriptors::Role;
+use crate::os::descriptors::{Name, Role};
 use crate::os::{Answer, World};
 use libc::{EFAULT, SCM_RIGHTS, SOL_SOCKET, msghdr};
 use syscalls::Sysno;
@@ -19,23 +19,15 @@ pub(super) unsafe fn translating(
     mut given: Arguments,
     make: impl FnOnce(Arguments) -> Answer,
 ) -> Answer {
+    let name = |path: &[u8], binds| world.real_socket_path(path, binds);
     // SAFETY: invariant 1. Each copy lives until the call has returned.
     unsafe {
         match call {
-            Sysno::bind | Sysno::connect | Sysno::sendto => {
-                let index = if call == Sysno::sendto { 4 } else { 1 };
-                let address = given.items(index, given.int(index + 1).max(0) as usize);
-                let address = real_address(world, address, call == Sysno::bind)?;
-                if !address.is_empty() {
-                    (given.0[index], given.0[index + 1]) =
-                        (address.as_ptr() as usize, address.len());
-                }
-                make(given)
-            }
+            Sysno::bind | Sysno::connect | Sysno::sendto => with_address(call, given, name, make),
             Sysno::sendmsg => {
                 let mut header = given.get::<msghdr>(1).ok_or(EFAULT)?;
-                let name = Arguments::of([header.msg_name as usize, header.msg_namelen as usize]);
-                let mut address = real_address(world, name.bytes(0), false)?;
+                let to = Arguments::of([header.msg_name as usize, header.msg_namelen as usize]);
+                let mut address = real_address(to.bytes(0), |path| name(path, false))?;
                 let mut control = control_of(&header).to_vec();
                 change_descriptors(&mut control, |it| match world.real_descriptor(it)? {
                     Some(real) => Ok(real),
@@ -63,6 +55,27 @@ pub(super) unsafe fn translating(
     }
 }
 
+/// Calls `make` with the `name` that Linux has for the path in the call's address, if that has one.
+/// `name` is also told whether the call binds.
+///
+/// # Safety
+/// Invariant 1, for `bind`, `connect` or `sendto`.
+pub(super) unsafe fn with_address(
+    call: Sysno,
+    mut given: Arguments,
+    name: impl FnOnce(&[u8], bool) -> Result<Name, i32>,
+    make: impl FnOnce(Arguments) -> Answer,
+) -> Answer {
+    let index = if call == Sysno::sendto { 4 } else { 1 };
+    // SAFETY: invariant 1.
+    let address = unsafe { given.items(index, given.int(index + 1).max(0) as usize) };
+    let address = real_address(address, |path| name(path, call == Sysno::bind))?;
+    if !address.is_empty() {
+        (given.0[index], given.0[index + 1]) = (address.as_ptr() as usize, address.len());
+    }
+    make(given)
+}
+
 /// # Safety
 /// The header's pointers must be valid for as long as the result is used.
 unsafe fn control_of<'a>(header: &msghdr) -> &'a mut [u8] {
@@ -70,11 +83,12 @@ unsafe fn control_of<'a>(header: &msghdr) -> &'a mut [u8] {
     unsafe { Arguments::of([header.msg_control as usize, header.msg_controllen]).buffer(0) }
 }
 
-fn real_address(world: &World, address: &[u8], binds: bool) -> Result<Vec<u8>, i32> {
+fn real_address(
+    address: &[u8],
+    name: impl FnOnce(&[u8]) -> Result<Name, i32>,
+) -> Result<Vec<u8>, i32> {
     match name_in(address).as_deref() {
-        Ok(path @ [1..=u8::MAX, ..]) => {
-            Ok([&FAMILY[..], &world.real_socket_path(path, binds)?].concat())
-        }
+        Ok(path @ [1..=u8::MAX, ..]) => Ok([&FAMILY[..], &name(path)?].concat()),
         _ => Ok(address.into()),
     }
 }

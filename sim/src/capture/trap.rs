@@ -9,7 +9,7 @@
 
 use super::arguments::Arguments;
 use super::symbols::errno;
-use super::{calls, children, heap, mapped_files};
+use super::{calls, children, heap, mapped_files, set_up};
 use crate::os::signals::{self, Action};
 use crate::os::{Answer, real, table};
 use crate::threads::captures;
@@ -41,7 +41,6 @@ fn unblock_signals() -> Answer {
 pub(crate) struct Trapping(());
 
 impl Trapping {
-    /// For a thread of the simulator's own.
     pub(crate) fn begin() -> Result<Self, i32> {
         handle(libc::SIGSYS, Some(on_trap), libc::SA_NODEFER)?;
         unblock_signals()?;
@@ -50,12 +49,16 @@ impl Trapping {
         // SAFETY: the handler is set, and passes on each call that it does not simulate.
         unsafe { real::call(libc::SYS_prctl, arguments) }.map(|_| Self(()))
     }
+
+    pub(super) fn end() {
+        // SAFETY: it takes no pointer.
+        _ = unsafe { real::call(libc::SYS_prctl, [PR_SET_SYSCALL_USER_DISPATCH]) };
+    }
 }
 
 impl Drop for Trapping {
     fn drop(&mut self) {
-        // SAFETY: it takes no pointer.
-        _ = unsafe { real::call(libc::SYS_prctl, [PR_SET_SYSCALL_USER_DISPATCH]) };
+        Self::end();
     }
 }
 
@@ -111,7 +114,11 @@ unsafe fn answer(number: c_long, given: Arguments, return_address: usize) -> Ans
             | libc::SYS_mremap
             | libc::SYS_mprotect
             | libc::SYS_madvise
-            | libc::SYS_brk => mapped_files::call(number, given),
+            | libc::SYS_brk
+                if !set_up::is_on() =>
+            {
+                mapped_files::call(number, given)
+            }
             libc::SYS_rt_sigprocmask => change_mask(given),
             libc::SYS_rt_sigaction => change_action(given),
             // libc falls back on `clone`.
@@ -121,6 +128,7 @@ unsafe fn answer(number: c_long, given: Arguments, return_address: usize) -> Ans
                 children::clone(Arguments([libc::SIGCHLD as usize, 0, 0, 0, 0, 0]), return_address)
             }
             _ if captures::are_on() => calls::answer(number, given.0),
+            _ if set_up::is_on() => set_up::answer(number, given),
             _ => real::call(number, given.0),
         }
     }

@@ -10,7 +10,6 @@ use crate::schedule::Mishap;
 use crate::threads::Stack;
 use std::ffi::CString;
 use std::os::unix::ffi::OsStringExt;
-use std::path::Path;
 
 const NAME_THE_FOLDER: &str = "A child process sees only the real files. Name the folder that the two \
                                share in `real_files`, and the run's changes there are real too.";
@@ -32,7 +31,7 @@ impl World {
     /// Fails the run if the child would not see what the run does, unless it `reads_only_sources`.
     pub(crate) fn prepare_child(&self, reads_only_sources: bool) -> Result<Inheritance, i32> {
         let folder = self.with_files(|files, caller| files.current_folder_path(caller)).ok();
-        let unreal_folder = folder.clone().filter(|folder| !folder.is_dir());
+        let unreal_folder = folder.filter(|folder| !folder.is_dir());
         if let Some(path) =
             self.first_changed_file().or(unreal_folder).filter(|_| !reads_only_sources)
         {
@@ -51,22 +50,24 @@ impl World {
             return self.refuse_handover(it.number);
         }
         self.note_outside_peer();
-        Ok(Inheritance {
-            withheld: withheld.map(|it| it.number).collect(),
-            descriptors,
-            handlers: self.signal_handlers(),
+        let (withheld, handlers) = (withheld.map(|it| it.number).collect(), self.signal_handlers());
+        Ok(Inheritance { descriptors, withheld, handlers, ..self.inheritance(self.confinement()?) })
+    }
+
+    /// What a child needs even where descriptors and handlers are Linux's own.
+    pub(super) fn inheritance(&self, confinement: Option<Confinement>) -> Inheritance {
+        let folder = self.with_files(|files, caller| files.current_folder_path(caller)).ok();
+        Inheritance {
             folder: folder.and_then(|folder| CString::new(folder.into_os_string().into_vec()).ok()),
             umask: Some(self.change_path_settings(|settings| settings.umask)),
-            confinement: self.confinement()?,
-        })
+            confinement,
+            ..Inheritance::default()
+        }
     }
 
     fn confinement(&self) -> Result<Option<Confinement>, i32> {
         let paths = self.with_files(|files, _| files.real_paths().to_vec());
-        if paths.iter().any(|path| path == Path::new("/")) {
-            return Ok(None);
-        }
-        Confinement::to(&paths).map(Some).or_else(|error| {
+        Confinement::to(&paths).or_else(|error| {
             let why = std::io::Error::from_raw_os_error(error);
             self.refuse_child(
                 format!(

@@ -24,9 +24,17 @@ const TRUNCATE: u64 = 1 << 14;
 const ASK_FOR_VERSION: usize = 1;
 const PATH_BENEATH: usize = 1;
 
-/// What is written to these is stored nowhere.
-const DEVICES: [&str; 7] =
-    ["/dev/null", "/dev/zero", "/dev/full", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/pts"];
+/// What is written to these is stored in no file.
+const DEVICES: [&str; 8] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/urandom",
+    "/dev/tty",
+    "/dev/ptmx",
+    "/dev/pts",
+    "/proc",
+];
 
 const ATTRIBUTE_CALLS: [Sysno; 21] = {
     use Sysno::*;
@@ -67,8 +75,11 @@ pub(crate) struct Confinement {
 }
 
 impl Confinement {
-    /// The error says why Linux has no Landlock.
-    pub(super) fn to(paths: &[PathBuf]) -> Result<Self, i32> {
+    /// `None` if `paths` leave nothing out. The error says why Linux has no Landlock.
+    pub(super) fn to(paths: &[PathBuf]) -> Result<Option<Self>, i32> {
+        if paths.iter().any(|path| path == Path::new("/")) {
+            return Ok(None);
+        }
         super::table::note_real_descriptor();
         // SAFETY: it takes no pointer.
         let version = unsafe { call(libc::SYS_landlock_create_ruleset, [0, 0, ASK_FOR_VERSION]) }?;
@@ -84,7 +95,7 @@ impl Confinement {
             confinement.allow(path, if path.is_dir() { all } else { of_file })?;
         }
         DEVICES.iter().try_for_each(|device| confinement.allow(device.as_ref(), of_file))?;
-        Ok(confinement)
+        Ok(Some(confinement))
     }
 
     fn allow(&self, path: &Path, allowed: u64) -> Result<(), i32> {

@@ -28,6 +28,8 @@ pub(crate) mod real;
 #[cfg(kernel)]
 mod real_streams;
 #[cfg(kernel)]
+pub(crate) mod set_up;
+#[cfg(kernel)]
 pub(crate) mod signals;
 #[cfg(captures)]
 pub(crate) mod table;
@@ -89,15 +91,27 @@ pub(crate) struct World {
 impl World {
     pub(crate) fn new(plan: Plan, setting: Setting, life: Life) -> Arc<Self> {
         #[cfg(captures)]
-        let process::Legacy { files, process } = process::Legacy::take();
+        let legacy = process::Legacy::take();
+        #[cfg_attr(
+            not(kernel),
+            expect(unused_mut, reason = "only a sealed process has a set-up's tree")
+        )]
+        let mut disks = disk::Disks::new(&setting.config.real_files);
         let scheduler = Scheduler::new(plan, setting.config.scheduler_limits(), setting.pulse);
+        #[cfg(kernel)]
+        if let Some(Err(error)) = legacy.tree.map(|tree| disks.start_from(tree)) {
+            let error = std::io::Error::from_raw_os_error(error);
+            let what =
+                format!("a file that the set-up has mapped could not be mapped again: {error}");
+            scheduler.lock().fail(crate::schedule::Mishap::Setup(what));
+        }
         if setting.config.date.is_some() {
             scheduler.lock().rule_out_native_run();
         }
         Arc::new_cyclic(|_this| Self {
             #[cfg(captures)]
             this: _this.clone(),
-            disks: crate::threads::Lock::new(disk::Disks::new(&setting.config.real_files)),
+            disks: crate::threads::Lock::new(disks),
             scheduler,
             setting,
             randomness: Default::default(),
@@ -105,9 +119,9 @@ impl World {
             pthreads: Default::default(),
             net: Net::default(),
             #[cfg(captures)]
-            files: crate::threads::Lock::new(files),
+            files: crate::threads::Lock::new(legacy.files),
             #[cfg(captures)]
-            process,
+            process: legacy.process,
             #[cfg(captures)]
             clocks: Default::default(),
             has_read_clock: Arc::default(),

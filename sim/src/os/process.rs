@@ -23,15 +23,31 @@ static LEGACY: Lock<Option<Legacy>> = Lock::new(None);
 pub(super) struct Legacy {
     pub(super) files: Files,
     pub(super) process: Process,
+    #[cfg(kernel)]
+    pub(super) tree: Option<super::disk::tree::FileSystem>,
 }
 
 /// For a process in which all of the program's calls trap from now on, and which has these
-/// descriptors of its own.
+/// real descriptors. The simulated ones of its set-up stay.
 #[cfg(kernel)]
 pub(crate) fn begin(descriptors: &[i32]) {
-    let mut legacy = Legacy::default();
-    legacy.process.descriptors = Lock::new(Table::inheriting(descriptors, &mut legacy.files));
-    *LEGACY.lock() = Some(legacy);
+    let set_up = super::set_up::SetUp::get();
+    let (mut files, table) = set_up.map(|it| it.world.take_descriptors()).unwrap_or_default();
+    let descriptors = Lock::new(table.inheriting(descriptors, &mut files));
+    let process = Process { descriptors, ..Process::default() };
+    *LEGACY.lock() = Some(Legacy { files, process, tree: None });
+}
+
+/// From now on each run starts from the files that the set-up has left, and changes `real_paths` for real.
+#[cfg(kernel)]
+pub(crate) fn inherit_files(real_paths: &[std::path::PathBuf]) {
+    let Some(set_up) = super::set_up::SetUp::get() else { return };
+    let mut tree = set_up.world.with_files(|files, _| std::mem::take(files));
+    tree.end_set_up(real_paths);
+    let mut legacy = LEGACY.lock();
+    let legacy = legacy.get_or_insert_default();
+    legacy.process.paths = Lock::new(set_up.world.change_path_settings(std::mem::take));
+    legacy.tree = Some(tree);
 }
 
 impl Legacy {
@@ -48,7 +64,7 @@ impl World {
         let handlers = Lock::new(std::mem::take(&mut *self.process.handlers.lock()));
         let process =
             Process { descriptors: Lock::new(descriptors), handlers, ..Process::default() };
-        *LEGACY.lock() = Some(Legacy { files, process });
+        *LEGACY.lock() = Some(Legacy { files, process, tree: None });
     }
 
     /// That of the running thread. All hosts share one.

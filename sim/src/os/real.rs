@@ -132,6 +132,26 @@ pub(super) fn closes_on_exec(descriptor: i32) -> Result<bool, i32> {
     Ok(flags as i32 & libc::FD_CLOEXEC != 0)
 }
 
+/// Opens `/dev/null` under the lowest free number from `least` on.
+pub(super) fn reserve(least: i32) -> Result<i32, i32> {
+    let (here, flags) = (libc::AT_FDCWD as usize, (libc::O_RDWR | libc::O_CLOEXEC) as usize);
+    // SAFETY: the one pointer is to a C string.
+    unsafe {
+        let null = call(libc::SYS_openat, [here, c"/dev/null".as_ptr() as usize, flags])?;
+        if null as i32 >= least {
+            return Ok(null as i32);
+        }
+        let copy = call(libc::SYS_fcntl, [null, libc::F_DUPFD_CLOEXEC as usize, least as usize]);
+        close(null as i32).and(copy).map(|copy| copy as i32)
+    }
+}
+
+/// The caller must own `to`, or have been asked to replace it.
+pub(super) fn copy_onto(descriptor: i32, to: i32) -> Answer {
+    // SAFETY: it takes no pointer.
+    unsafe { call(libc::SYS_dup3, [descriptor as usize, to as usize, libc::O_CLOEXEC as usize]) }
+}
+
 /// For a descriptor that the caller owns.
 pub(super) fn close(descriptor: i32) -> Answer {
     // SAFETY: it takes no pointer.

@@ -5,26 +5,31 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg}
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::time::SystemTime;
 
 /// Set in a header if the bytes are a [`Loss`].
 const IS_LOSS: u64 = 1 << 63;
 const ROOM_FOR_DESCRIPTORS: usize = rustix::cmsg_space!(ScmRights(3));
 
 /// What a test tells its child.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Order {
+    /// The first of all. If the runs are the kernel's, it has when the test's process began, and the
+    /// paths that its first call has named as real.
+    Begin(Option<(SystemTime, Vec<OsString>)>),
     /// The test's next call is this one.
     Enter(Key),
-    /// Say when you are in that call.
-    Confirm,
+    /// Say when you are in that call, for which the test has named these paths as real.
+    Confirm(Vec<OsString>),
     /// Descriptors follow: a job's socket, and the outputs that it may print to, if any.
     Fork,
-    /// Say what the jobs have covered, once they have ended.
-    CountCoverage,
+    /// Say when the jobs have ended.
+    AwaitJobs,
     /// The call returns this.
     Return(Vec<u8>),
 }
@@ -39,7 +44,10 @@ pub(super) enum Notice {
     Forked {
         threads_left_behind: usize,
     },
-    Covered(Vec<u64>),
+    /// With what they have covered, if that is measured.
+    JobsEnded {
+        coverage: Option<Vec<u64>>,
+    },
     /// Its set-up has panicked, and may or may not go on.
     Panicked(String),
     Refused(String),

@@ -14,6 +14,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+use std::time::SystemTime;
 
 /// Tells a child that it is one. It holds its parent's id, so that its own children pay no heed.
 pub(super) const VARIABLE: &str = "_RELOOP_SEAL";
@@ -23,6 +24,7 @@ pub(super) fn describe(socket: RawFd) -> String {
     format!("{:010} {socket:010}", std::process::id())
 }
 
+static BEGINNING: OnceLock<SystemTime> = OnceLock::new();
 static FIRST_FOLDER: OnceLock<PathBuf> = OnceLock::new();
 
 /// The current folder before any test changed it, where that is known.
@@ -30,33 +32,70 @@ pub(super) fn first_folder() -> Option<&'static Path> {
     FIRST_FOLDER.get().map(PathBuf::as_path)
 }
 
+/// When this process began, where that is known.
+pub(super) fn beginning() -> Option<SystemTime> {
+    BEGINNING.get().copied()
+}
+
 #[cfg(captures)]
 #[used]
 #[unsafe(link_section = ".init_array")]
 static BEFORE_MAIN: extern "C" fn() = {
     extern "C" fn prepare() {
-        if Child::get().is_none() {
+        let Some(child) = Child::get() else {
+            _ = BEGINNING.set(SystemTime::now());
             _ = std::env::current_dir().map(|folder| FIRST_FOLDER.set(folder));
             return;
-        }
+        };
         std::panic::set_hook(Box::new(|info| {
             let place = info.location().map_or("?".into(), ToString::to_string);
-            let notice = Notice::Panicked(format!("{place}: {}", crate::run::panic_message(info)));
+            let text = format!("{place}: {}", crate::run::panic_message(info));
+            #[cfg(kernel)]
+            let text = text + super::set_up::explain_panic();
+            let notice = Notice::Panicked(text);
             // A fork server's panics are not the set-up's.
             if let Some(child) = Child::get().filter(|child| child.id == std::process::id()) {
                 child.tell(&notice);
             }
         }));
+        process::adopt_orphans();
+        // SAFETY: it is a function with no arguments.
+        unsafe { libc::atexit(clean_up) };
         #[cfg(kernel)]
-        crate::capture::heap::begin_set_up();
+        {
+            crate::capture::heap::begin_set_up();
+            if let Some((test_began, real_paths)) = &child.copy_of_files {
+                super::set_up::begin(*test_began, real_paths.iter().map(Into::into).collect());
+            }
+        }
+        _ = child;
     }
     prepare
 };
+
+/// Ends all that this process has started, and removes what it has made for real.
+extern "C" fn clean_up() {
+    if Child::get().is_some_and(|child| child.id == std::process::id()) {
+        #[cfg(kernel)]
+        crate::capture::set_up::leave();
+        process::end_descendants();
+        #[cfg(kernel)]
+        super::set_up::clean_up();
+    }
+}
+
+fn end() -> ! {
+    clean_up();
+    process::exit()
+}
 
 /// What makes this process a child.
 pub(super) struct Child {
     id: u32,
     socket: UnixStream,
+    /// As [`Order::Begin`] has it.
+    #[cfg_attr(not(kernel), expect(dead_code, reason = "only the kernel has a copy"))]
+    copy_of_files: Option<(SystemTime, Vec<std::ffi::OsString>)>,
     is_telling: Mutex<()>,
     /// The call that the test made next, once that is known and until a thread has come to it.
     next_call: Mutex<Option<Key>>,
@@ -75,9 +114,20 @@ impl Child {
         let (parent, socket) = variable.split_once(' ')?;
         let socket = socket.parse().ok().filter(|_| parent.parse() == Ok(parent_id()))?;
         // SAFETY: the parent opened it for this purpose, and this runs once.
-        let socket = unsafe { process::inherit(socket) }.into();
+        let socket =
+            UnixStream::from(process::with_lowest_number(unsafe { process::inherit(socket) }));
+        let Ok(Order::Begin(copy_of_files)) = channel::receive_value(&socket) else {
+            process::exit()
+        };
         let (is_telling, next_call, has_moved_on) = Default::default();
-        Some(Self { id: std::process::id(), socket, is_telling, next_call, has_moved_on })
+        Some(Self {
+            id: std::process::id(),
+            socket,
+            copy_of_files,
+            is_telling,
+            next_call,
+            has_moved_on,
+        })
     }
 
     fn tell(&self, notice: &Notice) {
@@ -87,18 +137,21 @@ impl Child {
 
     fn refuse(&self, why: String) -> ! {
         self.tell(&Notice::Refused(why));
-        process::exit()
+        end()
     }
 
     /// Waits until the test's next call is the one with `key`, serves it, and returns its result.
     /// Once the test has ended, so does this process.
     pub(super) fn follow(&self, key: &Key, server: &dyn Server) -> Vec<u8> {
+        #[cfg(kernel)]
+        crate::capture::set_up::leave();
+        process::leave_group();
         let mut next_call = lock(&self.next_call);
         loop {
             let next =
                 next_call.get_or_insert_with(|| match channel::receive_value(&self.socket) {
                     Ok(Order::Enter(next)) => next,
-                    _ => process::exit(),
+                    _ => end(),
                 });
             if next == key {
                 break;
@@ -116,22 +169,33 @@ impl Child {
         *next_call = None;
         let result = self.serve(server);
         self.has_moved_on.notify_all();
+        #[cfg(kernel)]
+        crate::capture::set_up::enter();
         result
     }
 
     fn serve(&self, server: &dyn Server) -> Vec<u8> {
-        let (mut fork_servers, mut preparation) = (Vec::new(), None);
+        let (mut fork_servers, mut preparation, mut real_paths) = (Vec::new(), None, Vec::new());
         loop {
-            let Ok(order) = channel::receive_value(&self.socket) else { process::exit() };
-            if !matches!(order, Order::Confirm | Order::Fork) {
+            let Ok(order) = channel::receive_value(&self.socket) else { end() };
+            if !matches!(order, Order::Confirm(_) | Order::Fork) {
                 fork_servers.drain(..).for_each(process::reap);
             }
             self.tell(&match order {
-                Order::Confirm => {
+                Order::Confirm(named) => {
+                    real_paths = named.into_iter().map(PathBuf::from).collect();
+                    #[cfg(kernel)]
+                    if let Err(error) =
+                        super::set_up::share(&server.config().real_files, &real_paths)
+                    {
+                        self.refuse(format!(
+                            "it could not link to the test's `real_files`: {error}"
+                        ));
+                    }
                     Notice::Confirmed { has_fixed_addresses: process::has_fixed_addresses() }
                 }
                 Order::Fork => {
-                    let prepare = || fork_server::Preparation::of(server);
+                    let prepare = || fork_server::Preparation::of(server, &real_paths);
                     match self.fork(server, preparation.get_or_insert_with(prepare)) {
                         Ok((id, threads_left_behind)) => {
                             fork_servers.push(id);
@@ -140,10 +204,14 @@ impl Child {
                         Err(error) => self.refuse(format!("it could not fork: {error}")),
                     }
                 }
-                #[cfg(captures)]
-                Order::CountCoverage => Notice::Covered(super::coverage::take_shared()),
+                Order::AwaitJobs => Notice::JobsEnded {
+                    #[cfg(captures)]
+                    coverage: super::coverage::is_measured().then(super::coverage::take_shared),
+                    #[cfg(not(captures))]
+                    coverage: None,
+                },
                 Order::Return(result) => return result,
-                _ => process::exit(),
+                _ => end(),
             });
         }
     }

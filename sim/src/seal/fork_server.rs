@@ -8,6 +8,7 @@ use crate::threads::{Engine, explain_refusal};
 use rustix::event::PollFlags;
 use std::io::{self, PipeReader};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -20,14 +21,19 @@ const TIME_TO_REPORT: Duration = Duration::from_secs(10);
 pub(super) struct Preparation {
     #[cfg(kernel)]
     pub(super) captured: super::captured::Captured,
+    /// Those that the test has named, which may not be the ones that the child has.
+    #[cfg(kernel)]
+    pub(super) real_paths: Vec<PathBuf>,
 }
 
 impl Preparation {
-    pub(super) fn of(_server: &dyn Server) -> Self {
+    pub(super) fn of(_server: &dyn Server, _real_paths: &[PathBuf]) -> Self {
         crate::run::install_hook();
         #[cfg(captures)]
         super::coverage::share();
         Self {
+            #[cfg(kernel)]
+            real_paths: _real_paths.into(),
             #[cfg(kernel)]
             captured: match _server.config().may_change_captures {
                 true => Default::default(),
@@ -64,6 +70,7 @@ fn serve_requests(
     server: &dyn Server,
     preparation: &Preparation,
 ) -> io::Result<()> {
+    process::adopt_orphans();
     let board = shared::board()?;
     let terms = Terms { socket, server, board, preparation };
     #[cfg(kernel)]
@@ -84,6 +91,7 @@ fn serve_requests(
         let worker = forked.fork(|_| worker::work_once(terms))?;
         drop(of_worker);
         let status = watch(worker, &lifeline, board, server);
+        process::end_descendants();
         if board.owes_reply.swap(false, Relaxed) {
             channel::send(socket, Err(Loss::Ended(status.to_string())))?;
         }

@@ -33,6 +33,8 @@ mod rewinding;
 mod sealing;
 #[cfg_attr(not(unix), path = "no_session.rs")]
 mod session;
+#[cfg(kernel)]
+mod set_up;
 #[cfg(unix)]
 mod shared;
 #[cfg(unix)]

@@ -187,6 +187,14 @@ pub(super) unsafe fn inherit(descriptor: RawFd) -> OwnedFd {
     }
 }
 
+/// Its number then no longer depends on what else the parent had open.
+pub(super) fn with_lowest_number(descriptor: OwnedFd) -> OwnedFd {
+    match descriptor.try_clone() {
+        Ok(copy) if copy.as_raw_fd() < descriptor.as_raw_fd() => copy,
+        _ => descriptor,
+    }
+}
+
 /// Makes these the process's standard output and standard error.
 pub(super) fn print_to(terminal: Vec<OwnedFd>) {
     for (descriptor, standard) in terminal.iter().zip(1..=2) {
@@ -205,6 +213,41 @@ pub(super) fn await_input(descriptor: impl AsFd, limit: Option<Duration>) -> Pol
 pub(super) fn send_signal(process: i32, signal: i32) {
     // SAFETY: it takes no pointer.
     unsafe { libc::kill(process, signal) };
+}
+
+/// From now on, a descendant whose parent has ended becomes a child of this process.
+pub(super) fn adopt_orphans() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: it takes no pointer.
+    unsafe {
+        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1)
+    };
+}
+
+/// A signal for the test's whole group, such as an interrupt, then leaves this process to clean up.
+pub(super) fn leave_group() {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::setpgid(0, 0) };
+}
+
+/// Kills this process's children, and then those that it has [adopted](adopt_orphans) from them.
+pub(super) fn end_descendants() {
+    // SAFETY: no status is asked for.
+    while unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) } >= 0 {
+        let names = fs::read_dir("/proc").into_iter().flatten().flatten().map(|it| it.file_name());
+        let ids = names.filter_map(|name| name.to_str()?.parse::<i32>().ok());
+        let is_child =
+            |id: &i32| Status::of(&id.to_string()).number("PPid") == u64::from(std::process::id());
+        // Until a child is reaped, its id can be no other process's.
+        // SAFETY: it takes no pointer.
+        let killed = Vec::from_iter(
+            ids.filter(is_child).filter(|id| unsafe { libc::kill(*id, libc::SIGKILL) } == 0),
+        );
+        if killed.is_empty() {
+            return;
+        }
+        killed.into_iter().for_each(reap);
+    }
 }
 
 /// Waits for `child` to end.

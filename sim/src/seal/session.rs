@@ -9,17 +9,18 @@ use super::channel::{self, Notice, Order};
 use super::child::{self, Child};
 use super::{Key, Loss, Server, Start, decode, encode, process};
 use crate::os::net::lock;
-use crate::threads::{explain_refusal, lineage};
+use crate::threads::{Engine, explain_refusal, lineage};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 /// However short a test's wall-clock limit is, its child gets this long to come to a call.
@@ -29,7 +30,9 @@ const LEAST_PATIENCE: Duration = Duration::from_secs(10);
 struct Session {
     /// Calls take turns, so that the child can follow them in one order.
     turn: Mutex<()>,
-    state: Mutex<State>,
+    /// For the kernel and for OS threads. Each has a child of its own, since only the kernel can see
+    /// the files of a set-up that uses the copy.
+    states: [Mutex<State>; 2],
 }
 
 #[derive(Default)]
@@ -51,6 +54,8 @@ struct Running {
 pub(crate) struct Link {
     session: Arc<Session>,
     start: Start,
+    engine: Engine,
+    real_paths: Vec<OsString>,
     wall_limit: Duration,
     jobs: Mutex<BTreeMap<usize, Arc<UnixStream>>>,
     threads_left_behind: AtomicUsize,
@@ -77,17 +82,31 @@ pub(crate) fn call<T: Serialize + DeserializeOwned>(
     }
     let session = Session::of(&start);
     let _turn = lock(&session.turn);
-    lock(&session.state).backlog.push(Order::Enter(key));
+    session.add_order(Order::Enter(key));
+    let (engine, real_paths) =
+        (server.engine(), server.config().real_files.iter().map(Into::into).collect());
     let (wall_limit, (jobs, threads_left_behind)) =
         (server.config().wall_limit, Default::default());
-    let link = Link { session: session.clone(), start, wall_limit, jobs, threads_left_behind };
+    let link = Link {
+        session: session.clone(),
+        start,
+        engine,
+        real_paths,
+        wall_limit,
+        jobs,
+        threads_left_behind,
+    };
     let result = work(&link);
     link.close();
-    lock(&session.state).backlog.push(Order::Return(encode(&result)));
+    session.add_order(Order::Return(encode(&result)));
     result
 }
 
 impl Session {
+    fn add_order(&self, order: Order) {
+        self.states.iter().for_each(|state| lock(state).backlog.push(order.clone()));
+    }
+
     fn of(start: &Start) -> Arc<Self> {
         static OF_PROGRAM: LazyLock<Arc<Session>> = LazyLock::new(Arc::default);
         let family = lineage::with(|own| own.family.clone()).flatten();
@@ -100,7 +119,7 @@ impl Session {
 }
 
 impl Running {
-    fn spawn(start: &Start) -> io::Result<Self> {
+    fn spawn(start: &Start, begin: &Order) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         let mut command = Command::new(std::env::current_exe()?);
         match start {
@@ -117,7 +136,10 @@ impl Running {
             command.current_dir(folder);
         }
         process::prepare(&mut command, theirs.as_raw_fd());
-        Ok(Self { process: command.spawn()?, socket })
+        let running = Self { process: command.spawn()?, socket };
+        // If the child has ended, the next order finds that out.
+        _ = channel::send_value(&running.socket, begin);
+        Ok(running)
     }
 
     /// Sends `orders`, and returns the answer to the last. The error says why there is none.
@@ -158,13 +180,17 @@ impl Drop for Running {
 }
 
 impl Link {
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.session.states[usize::from(self.engine != Engine::Kernel)])
+    }
+
     /// Brings the child to this call. The error says why that cannot be done.
     pub(crate) fn connect(&self) -> Result<Conditions, String> {
-        let mut state = lock(&self.session.state);
+        let mut state = self.state();
         let set_up_time = state.confirmed_at.map_or(Duration::ZERO, |at| at.elapsed());
         let patience = self.wall_limit.max(LEAST_PATIENCE).saturating_add(set_up_time);
         let mut orders = std::mem::take(&mut state.backlog);
-        orders.push(Order::Confirm);
+        orders.push(Order::Confirm(self.real_paths.clone()));
         let notice = self.with_child(&mut state, |child| {
             _ = child.socket.set_read_timeout(Some(patience));
             _ = child.socket.set_write_timeout(Some(patience));
@@ -181,7 +207,11 @@ impl Link {
         talk: impl FnOnce(&Running) -> Result<Notice, String>,
     ) -> Result<Notice, String> {
         let refused = |error| format!("it could not be started again: {}", explain_refusal(&error));
-        let child = state.child.get_or_insert_with(|| Running::spawn(&self.start).map_err(refused));
+        let child = state.child.get_or_insert_with(|| {
+            let began = child::beginning().filter(|_| self.engine == Engine::Kernel);
+            let begin = Order::Begin(began.map(|began| (began, self.real_paths.clone())));
+            Running::spawn(&self.start, &begin).map_err(refused)
+        });
         let running = child.as_mut().map_err(|why| why.clone())?;
         let answer = talk(running);
         if let Err(why) = &answer {
@@ -218,7 +248,7 @@ impl Link {
         let (stdout, stderr) = (io::stdout(), io::stderr());
         let descriptors = [theirs.as_fd(), stdout.as_fd(), stderr.as_fd()];
         let descriptors = &descriptors[..if shows_output { 3 } else { 1 }];
-        let notice = self.with_child(&mut lock(&self.session.state), |child| {
+        let notice = self.with_child(&mut self.state(), |child| {
             child.tell(&[Order::Fork], || channel::send_descriptors(&child.socket, descriptors))
         })?;
         if let Notice::Forked { threads_left_behind } = notice {
@@ -227,18 +257,18 @@ impl Link {
         Ok(lock(&self.jobs).entry(job).or_insert(ours.into()).clone())
     }
 
-    /// Ends the jobs.
+    /// Ends the jobs, and so every process that their runs have started.
     fn close(self) {
         let jobs = std::mem::take(&mut *lock(&self.jobs));
         jobs.values().for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+        if jobs.is_empty() {
+            return;
+        }
+        let await_jobs = |child: &Running| child.tell(&[Order::AwaitJobs], || Ok(()));
+        let _ended = self.with_child(&mut self.state(), await_jobs);
         #[cfg(captures)]
-        if !jobs.is_empty() && super::coverage::is_measured() {
-            let count = |child: &Running| child.tell(&[Order::CountCoverage], || Ok(()));
-            if let Ok(Notice::Covered(counts)) =
-                self.with_child(&mut lock(&self.session.state), count)
-            {
-                super::coverage::add_to_own(&counts);
-            }
+        if let Ok(Notice::JobsEnded { coverage: Some(counts) }) = _ended {
+            super::coverage::add_to_own(&counts);
         }
     }
 }

@@ -62,6 +62,8 @@ fn nothing_is_saved_unless_asked() {
 /// Returns the file that the report names.
 fn save(directory: &Path, ci: &str) -> PathBuf {
     let mut test = this_binary("failures::regressions::nothing_is_saved_unless_asked");
+    let scratch = tempdir().unwrap();
+    test.env("TMPDIR", scratch.path());
     let (_, report) = run(test.env("REGRESSIONS", directory).env("RELOOP_SAVE", "1").env("CI", ci));
     let saved = report.lines().find_map(|line| line.strip_prefix("Saved as ")?.split_once(';'));
     saved.unwrap_or_else(|| panic!("{report}")).0.into()

@@ -8,6 +8,7 @@ mod unix_sockets;
 mod waits;
 
 use crate::support::{ms, simulated};
+use rand::{SeedableRng, rngs::StdRng};
 use reloop_sim::{Mode, Sim, Value};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::fmt::Debug;
@@ -32,18 +33,33 @@ trait Subject: Sized + 'static {
 /// Makes `calls` in simulation and then on Linux. Returns their results, which were the same.
 #[track_caller]
 fn compare<S: Subject>(name: &str, calls: &[S::Call]) -> Vec<String> {
-    let script = calls.to_vec();
-    let report = simulated().seeds(1).max_stall(ms(0)).run_fn(move || {
-        let mut subject = S::new(true);
-        let steps = script.iter().map(|call| {
-            let result = subject.make(*call);
-            std::thread::sleep(ms(1));
-            (result, subject.state())
-        });
-        Value(Vec::from_iter(steps))
-    });
+    compare_all::<S>(vec![(name.into(), calls.into())]).remove(0)
+}
 
-    let ours: Vec<(String, String)> = report.results().remove(0);
+/// The same for many named scripts. Linux makes its calls after the one simulation, and so the test's
+/// child does not repeat them.
+#[track_caller]
+fn compare_all<S: Subject>(scripts: Vec<(String, Vec<S::Call>)>) -> Vec<Vec<String>> {
+    let own_scripts = scripts.clone();
+    let report =
+        simulated().seeds(1).max_steps(u32::MAX.into()).max_stall(ms(0)).run_fn(move || {
+            let steps = |calls: &[S::Call]| {
+                let mut subject = S::new(true);
+                Vec::from_iter(calls.iter().map(|call| {
+                    let result = subject.make(*call);
+                    std::thread::sleep(ms(1));
+                    (result, subject.state())
+                }))
+            };
+            Value(Vec::from_iter(own_scripts.iter().map(|(_, calls)| steps(calls))))
+        });
+    let ours: Vec<Vec<(String, String)>> = report.results().remove(0);
+    assert_eq!(ours.len(), scripts.len());
+    scripts.iter().zip(ours).map(|((name, calls), ours)| follow::<S>(name, calls, &ours)).collect()
+}
+
+/// Makes `calls` on Linux, where each must have the result and leave the state that `ours` did.
+fn follow<S: Subject>(name: &str, calls: &[S::Call], ours: &[(String, String)]) -> Vec<String> {
     let (mut linux, mut story) = (S::new(false), String::new());
     assert_eq!(ours.len(), calls.len());
     for (call, (result, state)) in calls.iter().zip(ours.iter()) {
@@ -57,6 +73,22 @@ fn compare<S: Subject>(name: &str, calls: &[S::Call]) -> Vec<String> {
         assert_eq!(linux.state(), *state, "{name}; Linux is on the left{story}");
     }
     ours.iter().map(|(result, _)| result.clone()).collect()
+}
+
+/// Each row has a name, the calls that follow `start`, and the result of the last.
+#[track_caller]
+fn check_table<S: Subject>(start: &[S::Call], table: &[(&str, &[S::Call], String)]) {
+    let scripts = table.iter().map(|(name, calls, _)| (name.to_string(), [start, calls].concat()));
+    for ((name, _, last), results) in table.iter().zip(compare_all::<S>(scripts.collect())) {
+        assert_eq!(results.last(), Some(last), "{name}");
+    }
+}
+
+/// Compares the sequences that `draw` makes, from a seed and a generator with that seed.
+#[track_caller]
+fn compare_at_random<S: Subject>(draw: impl Fn(u64, &mut StdRng) -> Vec<S::Call>) {
+    let script = |seed| (format!("sequence {seed}"), draw(seed, &mut StdRng::seed_from_u64(seed)));
+    compare_all::<S>((0..sequences()).map(script).collect());
 }
 
 /// How many random sequences to try. `RELOOP_SEEDS` asks for more.

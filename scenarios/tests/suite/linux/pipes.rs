@@ -1,9 +1,9 @@
 //! Pipes and FIFOs.
 
-use super::{Subject, compare, error, on_both, readiness, sequences, show};
+use super::{Subject, check_table, compare_at_random, error, on_both, readiness, show};
 use crate::support::ms;
 use Call::*;
-use rand::{RngExt, SeedableRng, rngs::StdRng};
+use rand::RngExt;
 use rustix::fs::{CWD, FileType, Mode, OFlags, mknodat};
 use rustix::io::{Errno, Result};
 use rustix::pipe::{self, PipeFlags, SpliceFlags};
@@ -108,16 +108,13 @@ fn the_contract_holds_on_both_kernels() {
             "0 []".into(),
         ),
     ];
-    for (name, calls, last) in table {
-        assert_eq!(compare::<Pipes>(name, calls).last(), Some(&last), "{name}");
-    }
+    check_table::<Pipes>(&[], &table);
 }
 
 #[test]
 #[ignore = "`linux::where_no_child_holds_a_descriptor` runs it"]
 fn random_calls_give_what_linux_gives() {
-    for seed in 0..sequences() {
-        let mut random = StdRng::seed_from_u64(seed);
+    compare_at_random::<Pipes>(|seed, random| {
         let mut calls = match seed % 2 {
             0 => vec![Pipe],
             _ => vec![OpenFifo(0, OFlags::RDONLY), OpenFifo(1, OFlags::WRONLY)],
@@ -136,8 +133,8 @@ fn random_calls_give_what_linux_gives() {
                 _ => OpenFifo(slot, [OFlags::RDONLY, OFlags::WRONLY, OFlags::RDWR][size % 7 % 3]),
             }
         }));
-        compare::<Pipes>(&format!("sequence {seed}"), &calls);
-    }
+        calls
+    });
 }
 
 #[test]

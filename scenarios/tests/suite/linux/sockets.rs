@@ -1,8 +1,8 @@
 //! TCP and UDP on loopback.
 
-use super::{Subject, compare, error, readiness, sequences, show};
+use super::{Subject, check_table, compare_at_random, error, readiness, show};
 use Call::*;
-use rand::{RngExt, SeedableRng, rngs::StdRng};
+use rand::{RngExt, rngs::StdRng};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType};
@@ -237,10 +237,7 @@ fn the_contract_holds_on_both_kernels() {
             error(ECONNREFUSED),
         ),
     ];
-    for (name, calls, last) in table {
-        let results = compare::<Sockets>(name, &[&PAIR, &DATAGRAMS, calls].concat());
-        assert_eq!(results.last(), Some(&last), "{name}");
-    }
+    check_table::<Sockets>(&[PAIR, DATAGRAMS].concat(), &table);
 }
 
 fn stream_call(random: &mut StdRng) -> Call {
@@ -276,19 +273,18 @@ fn datagram_call(random: &mut StdRng) -> Call {
 
 #[test]
 fn random_calls_on_streams_give_what_linux_gives() {
-    for seed in 0..sequences() {
-        let mut random = StdRng::seed_from_u64(seed);
+    compare_at_random::<Sockets>(|_, random| {
         let mut calls = [&PAIR[..], &[Tcp(3), Connect(3, 0)]].concat();
-        calls.extend((0..24).map(|_| stream_call(&mut random)));
-        compare::<Sockets>(&format!("sequence {seed}"), &calls);
-    }
+        calls.extend((0..24).map(|_| stream_call(random)));
+        calls
+    });
 }
 
 #[test]
 fn random_calls_on_datagrams_give_what_linux_gives() {
-    for seed in 0..sequences() {
-        let (mut random, mut calls) = (StdRng::seed_from_u64(seed), DATAGRAMS.to_vec());
-        calls.extend((0..24).map(|_| datagram_call(&mut random)));
-        compare::<Sockets>(&format!("sequence {seed}"), &calls);
-    }
+    compare_at_random::<Sockets>(|_, random| {
+        let mut calls = DATAGRAMS.to_vec();
+        calls.extend((0..24).map(|_| datagram_call(random)));
+        calls
+    });
 }

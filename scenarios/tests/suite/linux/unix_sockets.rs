@@ -1,8 +1,8 @@
 //! Unix sockets of the three styles, with paths, abstract names and none.
 
-use super::{Subject, compare, error, on_both, readiness, sequences, show};
+use super::{Subject, check_table, compare_at_random, error, on_both, readiness, show};
 use Call::*;
-use rand::{RngExt, SeedableRng, rngs::StdRng};
+use rand::{RngExt, rngs::StdRng};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, ReturnFlags, SocketAddrAny};
@@ -197,10 +197,7 @@ fn the_contract_holds_on_both_kernels() {
             "0 [] from Some(Some(3))".into(),
         ),
     ];
-    for (name, calls, last) in table {
-        let results = compare::<Sockets>(name, &[&connection(STREAM, 0), calls].concat());
-        assert_eq!(results.last(), Some(&last), "{name}");
-    }
+    check_table::<Sockets>(&connection(STREAM, 0), &table);
 }
 
 fn random_call(random: &mut StdRng, style: SocketType) -> Call {
@@ -233,15 +230,14 @@ fn random_call(random: &mut StdRng, style: SocketType) -> Call {
 #[test]
 #[ignore = "`linux::where_no_child_holds_a_descriptor` runs it"]
 fn random_calls_give_what_linux_gives() {
-    for seed in 0..sequences() {
-        let (mut random, style) =
-            (StdRng::seed_from_u64(seed), [STREAM, DATAGRAMS, PACKETS][seed as usize % 3]);
+    compare_at_random::<Sockets>(|seed, random| {
+        let style = [STREAM, DATAGRAMS, PACKETS][seed as usize % 3];
         let mut calls = connection(style, seed as u8 % 2);
         calls.extend([Open(3, style), Open(4, style)]);
         calls.extend((style == DATAGRAMS).then_some(Pair(style)));
-        calls.extend((0..32).map(|_| random_call(&mut random, style)));
-        compare::<Sockets>(&format!("sequence {seed}"), &calls);
-    }
+        calls.extend((0..32).map(|_| random_call(random, style)));
+        calls
+    });
 }
 
 #[test]

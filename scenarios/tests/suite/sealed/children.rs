@@ -48,7 +48,7 @@ fn with_real_folder(name: &str) -> tempfile::TempDir {
     folder
 }
 
-const VANDAL: &str = r#"cd "$FOLDER/other" && for step in 'echo x > file' 'echo x >> file' 'rm file' 'mv file moved' \
+const VANDAL: &str = r#"cd "$FOLDER/other" && for step in 'echo x > file' 'echo x >> file' 'echo x > /proc/self/cwd/file' 'rm file' 'mv file moved' \
     'truncate -s 0 file' 'mkdir new' 'ln -s file link' 'mkfifo fifo' 'ln file ../named/link' 'mv file ../named'
     do sh -c "$step" 2> /dev/null && echo "$step"; done; cat file"#;
 

@@ -11,6 +11,7 @@ mod outside_world;
 mod plain_functions;
 mod processes;
 mod sandboxes;
+mod set_up;
 
 use reloop_sim::{Mode, Sim};
 

@@ -42,3 +42,43 @@ fn not_after_an_interrupt_or_a_kill() {
         await_count(&mark, |count| count == 0);
     }
 }
+
+/// Starts a child and a grandchild that outlive their parents, in a session of their own.
+#[reloop_sim::test(seeds = 3, jobs = 1, native = false, wall_limit = ms(120_000))]
+#[ignore = "the test below runs it"]
+fn leaves_sleepers() {
+    let mark = std::env::var("MARK").unwrap() + "sleeper";
+    let mut shell = Command::new("setsid");
+    shell.args(["sh", "-c", "(sleep 100 &); echo; exec sleep 100"]).env("SLEEPER", &mark);
+    assert_eq!(marked(&mark), 0, "an earlier seed's are left");
+    let mut output = shell.stdout(Stdio::piped()).spawn().unwrap().stdout.unwrap();
+    std::io::Read::read_exact(&mut output, &mut [0]).unwrap();
+    match &*std::env::var("ENDING").unwrap() {
+        "crash" => std::process::abort(),
+        "kill" => {
+            _ = rustix::process::kill_process(
+                rustix::process::getpid(),
+                rustix::process::Signal::KILL,
+            )
+        }
+        "spin" => while std::hint::black_box(true) {},
+        _ => {}
+    }
+}
+
+#[test]
+fn a_seeds_children_and_theirs_end_however_it_does() {
+    for ending in ["return", "crash", "kill", "spin"] {
+        let mark = format!("{ending}-of-{}.", std::process::id());
+        let mut test = this_binary("sealed::processes::leaves_sleepers");
+        test.env("MARK", &mark).env("ENDING", ending).stdout(Stdio::null()).stderr(Stdio::null());
+        let (mut test, sleepers) = (test.spawn().unwrap(), mark + "sleeper");
+        if ending == "spin" {
+            await_count(&sleepers, |count| count == 2);
+            test.kill().unwrap();
+            await_count(&sleepers, |count| count == 0);
+        }
+        assert_eq!(test.wait().unwrap().success(), ending == "return", "{ending}");
+        assert_eq!(marked(&sleepers), 0, "{ending}");
+    }
+}

@@ -74,12 +74,28 @@ fn a_call_on_a_helper_thread_is_sealed_whatever_its_name() {
 }
 
 #[test]
-fn a_test_that_holds_a_lock_which_its_second_start_needs_fails_and_says_so() {
+fn a_test_that_holds_a_name_which_its_second_start_waits_for_fails_and_says_so() {
+    use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::{SocketAddr, UnixDatagram};
+    let program = std::env::current_exe().unwrap();
+    let name =
+        SocketAddr::from_abstract_name(program.file_name().unwrap().as_encoded_bytes()).unwrap();
+    let _held = loop {
+        match UnixDatagram::bind_addr(&name) {
+            Ok(socket) => break socket,
+            Err(_) => std::thread::sleep(ms(100)),
+        }
+    };
+    let failure = sealed().wall_limit(ms(500)).try_run_fn(|| ());
+    assert_says(failure.unwrap_err(), &["it cannot be sealed"]);
+}
+
+#[test]
+fn a_lock_on_a_file_does_not_hold_up_the_second_start() {
     let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("serial.lock");
     let file = std::fs::File::create(path).unwrap();
     file.lock().unwrap();
-    let failure = sealed().wall_limit(ms(500)).try_run_fn(|| ());
-    assert_says(failure.unwrap_err(), &["it cannot be sealed"]);
+    assert_eq!(sealed().run_fn(|| ()).mode(), Mode::Sealed);
 }
 
 #[test]

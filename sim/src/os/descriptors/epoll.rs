@@ -38,8 +38,16 @@ pub(super) struct Epoll {
 impl Epoll {
     fn note_use(&mut self) {
         if let Some(waker) = self.on_first_use.take() {
-            waker.wake();
+            waker.wake_by_ref();
+            // It may be the last owner of the program's descriptors, which cannot be closed from here.
+            std::mem::forget(waker);
         }
+    }
+
+    /// For one that outlives its world, and so whoever was to be woken.
+    #[cfg(kernel)]
+    pub(super) fn forget_waker(&mut self) {
+        std::mem::forget(self.on_first_use.take());
     }
 }
 

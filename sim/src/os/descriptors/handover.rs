@@ -98,7 +98,7 @@ impl World {
     /// which pipes and socket pairs it needs, so all become real. `None` if Linux numbers them anyway.
     pub(crate) fn bequests(&self) -> Result<Option<Vec<Bequest>>, i32> {
         let mut open = self.open();
-        if open.table.shares_numbers {
+        if open.table.shares_numbers() {
             return Ok(None);
         }
         open.make_pipes_real()?;
@@ -116,6 +116,14 @@ impl World {
             })
         };
         numbers.into_iter().map(bequest).collect::<Result<_, _>>().map(Some)
+    }
+
+    /// For a set-up's child, which inherits what Linux has in the place of each simulated descriptor.
+    pub(in crate::os) fn put_originals_in_place(&self) {
+        let numbers = self.open().list(0..=i32::MAX);
+        for number in numbers {
+            _ = self.open_original(number).map(|it| real::copy_onto(it.as_raw_fd(), number));
+        }
     }
 
     /// The real file, at the same position, if `descriptor` only reads the copy of one.

@@ -101,7 +101,7 @@ impl World {
             epoll.forget(number);
         }
         // The process's later runs need it too.
-        if role == Role::Inherited && !open.table.shares_numbers {
+        if role == Role::Inherited && !open.table.shares_numbers() {
             return Ok(0);
         }
         drop(open);

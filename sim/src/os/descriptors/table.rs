@@ -1,8 +1,7 @@
 //! A process's table of descriptors, and the calls that change only that.
 //!
-//! Where every call traps, the numbers are ours alone: a real file has one here, and another in
-//! Linux. Elsewhere a program also gets real descriptors behind our back, so those keep Linux's
-//! numbers, and simulated ones begin far above them.
+//! In a sealed run the numbers are ours alone: a real file has one here, and another in Linux.
+//! Elsewhere a program also gets real descriptors behind our back, so those keep Linux's numbers.
 
 use super::{FileId, Kind, Open, Real, Role};
 use crate::os::{Answer, World, real};
@@ -28,9 +27,18 @@ pub(super) struct Entry {
     pub(super) closes_on_exec: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(kernel), expect(dead_code, reason = "two of them need the trap"))]
+enum Numbering {
+    Own,
+    /// Simulated descriptors begin far above Linux's. Those get their entries at their first use.
+    AboveLinux,
+    /// Linux numbers all. It has `/dev/null` open in the place of each simulated one.
+    ByLinux,
+}
+
 pub(in crate::os) struct Table {
-    /// Whether real descriptors keep Linux's numbers. Each then gets its entry at its first use.
-    pub(super) shares_numbers: bool,
+    numbering: Numbering,
     entries: FxHashMap<i32, Entry>,
     /// The numbers below `unused` that have been closed.
     free: BTreeSet<i32>,
@@ -41,16 +49,25 @@ pub(in crate::os) struct Table {
 impl Default for Table {
     fn default() -> Self {
         let (entries, free) = Default::default();
-        Self { shares_numbers: true, entries, free, unused: ABOVE_LINUX }
+        Self { numbering: Numbering::AboveLinux, entries, free, unused: ABOVE_LINUX }
     }
 }
 
 impl Table {
-    /// For a process in which all of the program's calls trap. It keeps those of `numbers` that are open.
     #[cfg(kernel)]
-    pub(in crate::os) fn inheriting(numbers: &[i32], all: &mut super::Files) -> Self {
-        let mut table = Self { shares_numbers: false, unused: 0, ..Self::default() };
+    pub(in crate::os) fn of_set_up() -> Self {
+        Self { numbering: Numbering::ByLinux, ..Self::default() }
+    }
+
+    /// For a process in which all of the program's calls trap from now on. It also gets those of the
+    /// real `numbers` that stand in the place of no simulated descriptor.
+    #[cfg(kernel)]
+    pub(in crate::os) fn inheriting(self, numbers: &[i32], all: &mut super::Files) -> Self {
+        let mut table = Self { numbering: Numbering::Own, unused: 0, ..self };
         for &number in numbers {
+            if table.entries.contains_key(&number) {
+                continue;
+            }
             let Ok(closes_on_exec) = real::closes_on_exec(number) else { continue };
             let file = all.create(Kind::Real(Real { number, role: Role::Inherited }), 0);
             all.files[file].references = 1;
@@ -59,7 +76,17 @@ impl Table {
         table
     }
 
+    /// Whether real descriptors keep Linux's numbers.
+    pub(super) fn shares_numbers(&self) -> bool {
+        self.numbering != Numbering::Own
+    }
+
     fn lowest_free(&mut self, least: i32) -> i32 {
+        if self.numbering == Numbering::ByLinux
+            && let Ok(number) = real::reserve(least)
+        {
+            return number;
+        }
         if let Some(closed) = self.free.range(least..).next() {
             return *closed;
         }
@@ -75,13 +102,14 @@ impl Table {
 
     fn remove(&mut self, number: i32) {
         self.entries.remove(&number);
-        if self.is_in_range(number) && number < self.unused {
+        if self.numbering != Numbering::ByLinux && self.is_in_range(number) && number < self.unused
+        {
             self.free.insert(number);
         }
     }
 
     fn is_in_range(&self, number: i32) -> bool {
-        let least = if self.shares_numbers { ABOVE_LINUX } else { 0 };
+        let least = if self.numbering == Numbering::AboveLinux { ABOVE_LINUX } else { 0 };
         (least..least + MOST_DESCRIPTORS).contains(&number)
     }
 }
@@ -91,7 +119,7 @@ impl Open<'_> {
         if let Some(entry) = self.table.entries.get(&descriptor) {
             return Ok(*entry);
         }
-        if !self.table.shares_numbers {
+        if !self.table.shares_numbers() {
             return Err(EBADF);
         }
         let closes_on_exec = real::closes_on_exec(descriptor)?;
@@ -104,6 +132,14 @@ impl Open<'_> {
         Ok(self.entry(descriptor)?.file)
     }
 
+    /// For a `number` that is free. Linux may have closed the last file that had it, unseen.
+    fn install_new(&mut self, number: i32, file: FileId, closes_on_exec: bool) -> usize {
+        if let Some(stale) = self.install(number, file, closes_on_exec) {
+            self.remove_file(stale);
+        }
+        number as usize
+    }
+
     /// Returns the file that `number` named before.
     fn install(&mut self, number: i32, file: FileId, closes_on_exec: bool) -> Option<FileId> {
         self.files[file].references += 1;
@@ -114,8 +150,7 @@ impl Open<'_> {
     /// Gives `file` the lowest free number. Of `flags`, only `O_CLOEXEC` counts.
     pub(super) fn add_descriptor(&mut self, file: FileId, flags: i32) -> usize {
         let number = self.table.lowest_free(0);
-        self.install(number, file, flags & libc::O_CLOEXEC != 0);
-        number as usize
+        self.install_new(number, file, flags & libc::O_CLOEXEC != 0)
     }
 
     /// The open descriptors among `numbers`, in order.
@@ -141,12 +176,12 @@ impl World {
 
     /// Whether pipes and Unix sockets are simulated. That needs every call to trap.
     pub(crate) fn simulates_pipes(&self) -> bool {
-        !self.open().table.shares_numbers
+        !self.open().table.shares_numbers()
     }
 
     /// Whether Linux, and not the table, numbers `descriptor` and its copies.
     pub(crate) fn is_numbered_by_linux(&self, descriptor: i32) -> bool {
-        self.open().table.shares_numbers && !is_above_linux(descriptor)
+        self.open().table.numbering == Numbering::AboveLinux && !is_above_linux(descriptor)
     }
 
     /// Takes over a descriptor that Linux has just opened, and returns the program's number for it.
@@ -155,22 +190,35 @@ impl World {
         let closes_on_exec = real::closes_on_exec(number) == Ok(true);
         let mut open = self.open();
         let file = open.create(Kind::Real(Real { number, role }), 0);
-        if !open.table.shares_numbers {
+        if !open.table.shares_numbers() {
             return open.add_descriptor(file, if closes_on_exec { libc::O_CLOEXEC } else { 0 });
         }
-        // Its last file was closed unseen.
-        if let Some(stale) = open.install(number, file, closes_on_exec) {
-            open.remove_file(stale);
-        }
-        number as usize
+        open.install_new(number, file, closes_on_exec)
     }
 
     pub(crate) fn close(self: &Arc<Self>, descriptor: i32) -> Answer {
         let mut open = self.open();
         let file = open.find(descriptor)?;
         open.table.remove(descriptor);
+        if open.table.numbering == Numbering::ByLinux && open.files[file].real().is_none() {
+            _ = real::close(descriptor);
+        }
         drop(open);
         self.release(file)
+    }
+
+    /// For a set-up: Linux has put a real file in the place of this simulated one.
+    #[cfg(kernel)]
+    pub(crate) fn forget(self: &Arc<Self>, descriptor: i32) {
+        let entry = self.open().table.entries.remove(&descriptor);
+        _ = entry.map(|entry| self.release(entry.file));
+    }
+
+    /// Asks nothing of Linux, and allocates nothing.
+    #[cfg(kernel)]
+    pub(crate) fn is_known_as_simulated(&self, descriptor: i32) -> bool {
+        let open = self.open();
+        open.table.entries.get(&descriptor).is_some_and(|it| open.files[it.file].real().is_none())
     }
 
     pub(crate) fn close_range(self: &Arc<Self>, first: u32, last: u32, flags: u32) -> Answer {
@@ -196,8 +244,7 @@ impl World {
             return Err(EINVAL);
         }
         let number = open.table.lowest_free(least);
-        open.install(number, file, closes_on_exec);
-        Ok(number as usize)
+        Ok(open.install_new(number, file, closes_on_exec))
     }
 
     /// `dup3`.
@@ -209,6 +256,19 @@ impl World {
         let file = open.find(descriptor)?;
         if !open.table.is_in_range(to) {
             return Err(EBADF);
+        }
+        if open.table.numbering == Numbering::ByLinux {
+            real::copy_onto(descriptor, to)?;
+            if let Some(old) = open
+                .table
+                .entries
+                .get(&to)
+                .map(|it| it.file)
+                .filter(|it| open.files[*it].real().is_some())
+            {
+                open.table.remove(to);
+                open.remove_file(old);
+            }
         }
         let replaced = open.install(to, file, flags != 0);
         drop(open);
@@ -237,10 +297,12 @@ impl World {
         Ok(0)
     }
 
-    /// Takes what can outlive this world, whose network and clock end with it.
+    /// Takes what can outlive this world, whose network and clock end with it. Where Linux numbers the
+    /// real descriptors, only Linux knows which are still open.
     #[cfg(kernel)]
     pub(in crate::os) fn take_descriptors(&self) -> (super::Files, Table) {
         let mut open = self.open();
+        let is_linux_in_charge = open.table.shares_numbers();
         for (number, Entry { file, .. }) in open.table.entries.clone() {
             let Some(it) = open.files.get_mut(file) else {
                 open.table.remove(number);
@@ -248,8 +310,9 @@ impl World {
             };
             it.waiters.clear();
             match &mut it.kind {
-                Kind::Real(real) => real.role = Role::Inherited,
-                Kind::Socket(_) | Kind::Timer(_) => {
+                Kind::Epoll(epoll) => epoll.forget_waker(),
+                Kind::Real(real) if !is_linux_in_charge => real.role = Role::Inherited,
+                Kind::Real(_) | Kind::Socket(_) | Kind::Timer(_) => {
                     open.remove_file(file);
                     open.table.remove(number);
                 }

@@ -77,6 +77,12 @@ impl Disks {
         }
     }
 
+    #[cfg(kernel)]
+    pub(super) fn start_from(&mut self, set_up: tree::FileSystem) -> Result<(), i32> {
+        self.files = set_up;
+        self.files.begin_run()
+    }
+
     /// The changes to the disk of `host` are no longer the same.
     fn update_capacity(&mut self, _host: HostId) {
         #[cfg(kernel)]

@@ -36,17 +36,16 @@ impl World {
 
     pub(super) fn find_socket_node(&self, descriptor: i32, path: &[u8]) -> Result<Place, i32> {
         let found = self.resolve_for(descriptor, path, false)?;
-        let (node, is_real_socket) = self.with_files(|files, _| {
+        let (node, is_socket) = self.with_files(|files, _| {
             let node = files.existing(&found)?;
             files.check_access(node, libc::W_OK)?;
-            Ok::<_, i32>((
-                node,
-                files.kind(node) == libc::S_IFSOCK && files.original_path(node).is_some(),
-            ))
+            Ok::<_, i32>((node, files.kind(node) == libc::S_IFSOCK))
         })?;
-        if is_real_socket {
+        if is_socket && !self.open().unix.bound_nodes.contains(&node) {
             let path = String::from_utf8_lossy(path);
-            let what = format!("the real socket {path:?}, which `real_files` does not name,");
+            let what = format!(
+                "the socket {path:?}, which the run has not bound and `real_files` does not name,"
+            );
             return self.unmodelled(&what, libc::ECONNREFUSED);
         }
         Ok(Place::Node(node))

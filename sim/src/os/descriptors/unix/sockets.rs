@@ -6,7 +6,7 @@ use crate::os::descriptors::{FileId, events};
 use crate::os::net::HostId;
 use libc::{EAGAIN, ECONNREFUSED, EINVAL, ENOTCONN, EOPNOTSUPP, EPIPE};
 use libc::{EPOLLERR, EPOLLHUP, EPOLLIN, EPOLLOUT, EPOLLRDHUP};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 /// Linux's defaults for `net.core.wmem_default`, `net.unix.max_dgram_qlen` and `net.core.somaxconn`.
@@ -138,6 +138,8 @@ pub(crate) struct Sockets {
     pub(crate) all: BTreeMap<UnixId, Socket>,
     made: UnixId,
     places: BTreeMap<Place, UnixId>,
+    /// The nodes at which one of them has ever been.
+    pub(super) bound_nodes: BTreeSet<usize>,
     /// The files that may now be ready, each with its events.
     pub(super) news: Vec<(FileId, i32)>,
     /// The files that were on their way in messages that nobody will read.
@@ -206,6 +208,9 @@ impl Sockets {
             return Err(libc::EADDRINUSE);
         }
         self.places.insert(place.clone(), id);
+        if let Place::Node(node) = place {
+            self.bound_nodes.insert(node);
+        }
         if self.get(id)?.charged > 0 {
             let unread = self.all.values_mut().flat_map(|socket| &mut socket.inbox);
             unread.filter(|message| message.sender == id).for_each(|it| it.from.clone_from(&name));

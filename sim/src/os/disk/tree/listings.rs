@@ -30,8 +30,11 @@ pub(crate) struct Listed<'a> {
 impl FileSystem {
     pub(super) fn names_in(&self, directory: NodeId) -> Result<BTreeSet<OsString>, i32> {
         let node = &self.nodes[directory];
-        let mut names =
-            BTreeSet::from_iter(node.real_path().map_or(Ok(Vec::new()), real::names_in)?);
+        let mut names = match node.real_path().map(real::names_in) {
+            // Another process may have removed the original.
+            None | Some(Err(libc::ENOENT)) => BTreeSet::new(),
+            Some(names) => BTreeSet::from_iter(names?),
+        };
         for (name, child) in &node.entries {
             match child {
                 Some(_) => names.insert(name.clone()),
