@@ -27,3 +27,5 @@ mod support;
 mod terminal;
 mod timelines;
 mod variables;
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
+mod verdicts;

@@ -2,8 +2,8 @@
 
 mod files;
 mod hangs;
+mod odd_runs;
 mod regressions;
 mod reports;
 mod services;
 mod shrinking;
-mod verdicts;

@@ -185,3 +185,14 @@ fn format_1_still_brings_its_failure_back() {
         "format-1.regression",
     );
 }
+
+#[test]
+fn a_test_that_was_moved_to_another_module_keeps_its_files() {
+    let directory = holding(&*SAVED);
+    fs::rename(directory.path().join("counter"), directory.path().join("old__home__counter"))
+        .unwrap();
+    assert_fails_by(
+        test(directory.path(), Code::Original),
+        "old__home__counter/a.regression, with",
+    );
+}

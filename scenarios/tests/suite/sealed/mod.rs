@@ -2,10 +2,14 @@
 
 mod busy_threads;
 mod children;
+mod calls;
+mod captured;
 mod crashes;
 mod digests;
+mod endless;
 mod fresh_state;
 mod handovers;
+mod other_builds;
 mod output;
 mod outside_world;
 mod plain_functions;

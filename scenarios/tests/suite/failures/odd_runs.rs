@@ -46,7 +46,7 @@ fn only_the_native_run_marks_its_probe() {
 
 #[test]
 fn the_command_of_a_native_mismatch_runs_the_seeds_too() {
-    let test = "failures::verdicts::only_the_native_run_marks_its_probe";
+    let test = "failures::odd_runs::only_the_native_run_marks_its_probe";
     let (passed, output) = run(&mut this_binary(test));
     assert!(!passed, "{output}");
     assert_says(&output, &["the native run showed what no seed did", "Run it again:\n    cargo "]);
@@ -129,7 +129,7 @@ fn two_seeds() {
 
 #[test]
 fn a_shard_with_no_seeds_says_so() {
-    let mut test = this_binary("failures::verdicts::two_seeds");
+    let mut test = this_binary("failures::odd_runs::two_seeds");
     let (passed, output) = run(test.env("RELOOP_SHARD", "5/5"));
     assert!(passed && !output.contains("passed 0 seeds"), "{output}");
     assert_says(output, &["shard"]);
@@ -142,7 +142,7 @@ fn a_renamed_tests_files_are_named_and_macos_twins_are_ignored() {
     let gone = ["no_such", "test"].join("_");
     let own = "a_renamed_tests_files_are_named_and_macos_twins_are_ignored";
     for (test, file) in [(&*gone, "a"), ("two_seeds-2", "a"), (own, "._a")] {
-        let directory = folder.path().join(format!("failures__verdicts__{test}"));
+        let directory = folder.path().join(format!("failures__odd_runs__{test}"));
         fs::create_dir(&directory).unwrap();
         fs::write(directory.join(format!("{file}.regression")), [0, 5, 22, 7]).unwrap();
     }
