@@ -170,3 +170,8 @@ macro_rules! tally {
         assert_eq!(counts.lock().unwrap().values().sum::<u32>(), 100);
     }};
 }
+
+/// The most that any process which has been waited for had resident, in MB.
+pub fn peak_of_children() -> i64 {
+    getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss() * 1_024 / 1_000_000
+}

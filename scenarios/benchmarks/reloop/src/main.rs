@@ -1,5 +1,6 @@
 //! The workloads on Reloop's simulator.
 
+mod apart;
 mod hunt;
 #[path = "../../races/mod.rs"]
 mod races;
@@ -17,7 +18,7 @@ use common::*;
 use reloop::sync::Mutex;
 use reloop::{Completion, Context, Reactor, Result, Task, net, spawn, thread, time};
 use reloop_sim::hosts::Network;
-use reloop_sim::{Mode, Outcome, Sim};
+use reloop_sim::{Outcome, Report, Sim};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -27,58 +28,27 @@ fn sim() -> Sim {
     Sim::new().jobs(1).native(false).ignore_variables()
 }
 
-/// The test that this process was started again for, as a test runner would be told.
-fn sealed_test() -> Option<String> {
-    std::env::args().nth(2).filter(|_| command() == "--exact")
-}
-
-/// Runs `test` as a test runner does, on a thread of its name, by which it can be sealed.
-fn as_test(name: &str, test: impl FnOnce() + Send) {
-    let thread = std::thread::Builder::new().name(name.into());
-    std::thread::scope(|scope| _ = thread.spawn_scoped(scope, test).unwrap());
-}
-
-/// Prints the rate of a sealed test, or serves its runs if this process was started again for it.
-fn rate_sealed(name: &str, test: impl Fn(Range<u64>)) {
-    match sealed_test() {
-        Some(wanted) if wanted == name => test(0..1),
-        Some(_) => {}
-        None => rate(&format!("{name}, sealed"), test),
-    }
-}
-
 /// Each batch is a whole test, with its start, its profile run, its repeats and its summary.
+fn rate_of(name: &str, test: impl FnOnce(Range<u64>) -> Report) {
+    apart::offer(name, |[start, end]| test(start..end).runs());
+    if !apart::is_job() {
+        rate(name, |seeds| _ = apart::run(name, [seeds.start, seeds.end]));
+    }
+}
+
 fn measure<F: Future<Output: Outcome> + 'static>(name: &str, sim: Sim, body: fn(Reactor) -> F) {
-    let test = |mode, seeds| {
-        let sim = sim.clone().mode(mode).seed_range(seeds);
-        as_test(name, || assert_eq!(sim.try_run(body).unwrap().mode(), mode));
-    };
-    rate_sealed(name, |seeds| test(Mode::Sealed, seeds));
-    if sealed_test().is_none() {
-        rate(&format!("{name}, in its own process"), |seeds| test(Mode::Coroutines, seeds));
-    }
+    rate_of(name, |seeds| sim.seed_range(seeds).try_run(body).unwrap());
 }
 
-/// W6 as a plain `fn`, which has no reactor to start and close.
-fn measure_empty_function() {
-    let name = "W6 Reloop, as a plain fn";
-    rate_sealed(name, |seeds| {
-        let sim = sim().mode(Mode::Sealed).seed_range(seeds);
-        as_test(name, || assert_eq!(sim.try_run_fn(|| {}).unwrap().mode(), Mode::Sealed));
-    });
-}
-
-/// Prints the real time that one empty seed takes as a whole test, sealed and not.
+/// Prints the real time that a program takes whose one test has one empty seed.
 fn sealing() {
-    for mode in [Mode::Sealed, Mode::Coroutines] {
-        let mut times = [(); 21].map(|()| {
-            let (start, sim) = (Instant::now(), sim().mode(mode).seeds(1));
-            as_test("sealing", || assert_eq!(sim.try_run(|_| async {}).unwrap().mode(), mode));
-            start.elapsed()
-        });
-        times.sort();
-        println!("a test of one empty seed, {mode}: {:.1?}, and at most {:.1?}", times[10], times[20]);
-    }
+    let mut times = [(); 21].map(|()| {
+        let start = Instant::now();
+        apart::run("W6 Reloop", [0, 1]);
+        start.elapsed()
+    });
+    times.sort();
+    println!("a test of one empty seed: {:.1?}, and at most {:.1?}", times[10], times[20]);
 }
 
 /// A loop may not join a thread, so a worker stands for the peers' main thread.
@@ -168,18 +138,17 @@ fn speed() {
     measure("W4 Reloop", sim(), echo);
     measure("W5 Reloop", sim(), idle);
     measure("W6 Reloop", sim(), |_| async {});
-    measure_empty_function();
+    rate_of("W6, a plain fn, Reloop", |seeds| sim().seed_range(seeds).try_run_fn(|| {}).unwrap());
     measure("W8 Reloop", sim(), |reactor| {
         reactor.context().execute_blocking(|| tally!(thread, Mutex))
     });
 }
 
 fn main() {
-    if sealed_test().is_some_and(|test| test.ends_with(" threads")) {
-        return size::threads();
-    }
-    hunt::serve();
-    match sealed_test().filter(|test| test == "sealing").unwrap_or_else(command).as_str() {
+    hunt::offer_trials();
+    scaling::offer_jobs();
+    size::offer_jobs();
+    match command().as_str() {
         "scaling" => scaling::run(),
         "threads" => size::threads(),
         "requests" => size::requests(true),

@@ -1,26 +1,33 @@
 //! What very large runs cost.
 
-use crate::{as_test, contend, sealed_test, sim};
-use common::cpu_seconds;
+use crate::{apart, contend, sim};
+use common::{cpu_seconds, peak_of_children};
 use reloop::http::{self, Client, Route, Router};
 use reloop::{Reactor, Result, time};
-use reloop_sim::Mode;
 use std::time::Duration;
 
 /// Natively each takes two descriptors, of which a process often may have only 20,000.
 const REQUESTS: usize = 9_000;
 const SEEDS: u64 = 16;
 
-/// Each is a sealed test of its own, which this process may have been started again for.
+pub fn offer_jobs() {
+    apart::offer("threads", |[count, _]| {
+        sim().seeds(SEEDS).try_run(move |it| contend(it, count as usize, 1)).unwrap().runs()
+    });
+    apart::offer("requests", |[is_simulated, _]| {
+        if is_simulated == 1 {
+            sim().loops(1).seeds(1).max_steps(10_000_000).try_run(many_requests).unwrap();
+        } else {
+            Reactor::builder().loops(1).build().unwrap().run(many_requests).unwrap().unwrap();
+        }
+        0
+    });
+}
+
 pub fn threads() {
     for count in [1_000, 10_000] {
-        let name = format!("{count} threads");
-        if sealed_test().is_none_or(|test| test == name) {
-            let sim = sim().mode(Mode::Sealed).seeds(SEEDS);
-            let test = || _ = sim.try_run(move |reactor| contend(reactor, count, 1)).unwrap();
-            let millis = cpu_seconds(|| as_test(&name, test)) * 1e3 / SEEDS as f64;
-            println!("| CPU ms a seed, with {name} | {millis:.0} |");
-        }
+        let millis = cpu_seconds(|| _ = apart::run("threads", [count, 0])) * 1e3 / SEEDS as f64;
+        println!("| CPU ms a seed, with {count} threads | {millis:.0} |");
     }
 }
 
@@ -49,13 +56,8 @@ async fn many_requests(reactor: Reactor) -> Result<()> {
     reactor.context().all(calls).await?.into_iter().try_for_each(|answer| answer.map(drop))
 }
 
-/// In this process, whose peak is then the figure.
 pub fn requests(is_simulated: bool) {
-    if is_simulated {
-        sim().loops(1).seeds(1).max_steps(10_000_000).try_run(many_requests).unwrap();
-    } else {
-        Reactor::builder().loops(1).build().unwrap().run(many_requests).unwrap().unwrap();
-    }
-    let how = if is_simulated { "simulated" } else { "natively" };
-    println!("| peak memory of {REQUESTS} HTTP requests, {how} | {} |", crate::scaling::peak_memory());
+    apart::run("requests", [is_simulated.into(), 0]);
+    let (how, peak) = (if is_simulated { "simulated" } else { "natively" }, peak_of_children());
+    println!("| peak memory of {REQUESTS} HTTP requests, {how} | {peak} MB |");
 }

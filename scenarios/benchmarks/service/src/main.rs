@@ -6,7 +6,7 @@ fn main() {}
 mod tests {
     use common::rate;
     use dashmap::DashMap;
-    use reloop_sim::{Mode, Sim};
+    use reloop_sim::Sim;
     use std::process::Command;
     use std::sync::Arc;
     use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -48,18 +48,13 @@ mod tests {
     }
 
     fn sim() -> Sim {
-        Sim::new().mode(Mode::Sealed).jobs(1).native(false).ignore_variables()
+        Sim::new().jobs(1).native(false).ignore_variables()
     }
 
+    /// Each batch has a process of its own, so that all it costs is counted.
     #[test]
     fn w7() {
-        rate("W7 Reloop, sealed", |seeds| _ = sim().seed_range(seeds).try_run_fn(|| service(false)).unwrap());
-    }
-
-    /// Under the hooks, the seeds that a test names run a second time, without them. Others do not.
-    #[test]
-    fn w7_beyond_its_own_seeds() {
-        rate("W7 Reloop, sealed, through `RELOOP_SEEDS`", |seeds| {
+        rate("W7 Reloop", |seeds| {
             let mut test = Command::new(std::env::current_exe().unwrap());
             test.args(["--exact", "tests::service_alone", "--ignored"]);
             test.env("RELOOP_SEEDS", format!("{}..{}", seeds.start + 1, seeds.end + 1));
@@ -70,7 +65,7 @@ mod tests {
     #[test]
     #[ignore = "the test above runs it"]
     fn service_alone() {
-        Sim::new().mode(Mode::Sealed).jobs(1).native(false).seeds(1).run_fn(|| service(false));
+        Sim::new().jobs(1).native(false).seeds(1).run_fn(|| service(false));
     }
 
     #[test]
