@@ -34,6 +34,8 @@ mod docs {
     mod failures {}
     #[doc = include_str!("../../docs/search.md")]
     mod search {}
+    #[doc = include_str!("../../docs/histories.md")]
+    mod histories {}
     #[doc = include_str!("../../docs/http.md")]
     mod http {}
     #[doc = include_str!("../../docs/runtime.md")]

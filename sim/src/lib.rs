@@ -35,6 +35,8 @@ mod harness;
 
 mod failure;
 
+pub mod history;
+
 pub mod hosts;
 
 mod seal;

@@ -32,7 +32,7 @@ const REACTOR: Layers = &[
 
 const SIM: Layers = &[
     &["harness"],
-    &["failure"],
+    &["failure", "history"],
     &["hosts"],
     &["seal"],
     &["run"],

@@ -7,6 +7,7 @@ mod dispatch;
 mod failures;
 #[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 mod files;
+mod histories;
 mod http;
 mod lab_commands;
 mod layers;
