@@ -18,6 +18,8 @@ mod calls;
 mod children;
 #[cfg(captures)]
 mod descriptor_calls;
+#[cfg(captures)]
+pub(crate) mod entropy;
 #[cfg(kernel)]
 mod file_calls;
 #[cfg(kernel)]

@@ -6,7 +6,7 @@
 #![expect(unsafe_code, reason = "defines and calls C functions")]
 
 use super::arguments::Arguments;
-use super::calls;
+use super::{calls, entropy};
 use crate::os::clock::Clock;
 use crate::os::{Answer, real};
 use crate::threads::{self, captures, lineage};
@@ -86,7 +86,6 @@ shortcuts! {
     SYS_gettimeofday: fn gettimeofday(time: *mut libc::timeval, zone: *mut c_void) -> c_int;
     SYS_nanosleep: fn nanosleep(length: *const timespec, left: *mut timespec) -> c_int;
     SYS_sched_yield: fn sched_yield() -> c_int;
-    SYS_getrandom: fn getrandom(buffer: *mut c_void, length: usize, flags: c_uint) -> isize;
     SYS_sigaltstack: fn sigaltstack(new: *const libc::stack_t, old: *mut libc::stack_t) -> c_int;
     SYS_socket: fn socket(domain: c_int, kind: c_int, protocol: c_int) -> c_int;
     SYS_bind: fn bind(socket: c_int, address: *const c_void, length: c_uint) -> c_int;
@@ -123,11 +122,12 @@ shortcuts! {
     SYS_fcntl: fn fcntl(file: c_int, command: c_int, argument: usize) -> c_int;
 }
 
-pub(super) fn all() -> [*const (); 11] {
+pub(super) fn all() -> [*const (); 12] {
     [
         SHORTCUTS.as_ptr().cast(),
         clock_nanosleep as _,
         time as _,
+        getrandom as _,
         poll as _,
         sched_getaffinity as _,
         sched_getcpu as _,
@@ -167,6 +167,25 @@ unsafe extern "C" fn time(copy: *mut libc::time_t) -> libc::time_t {
         unsafe { copy.write(now.as_secs() as _) };
     }
     now.as_secs() as _
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn getrandom(buffer: *mut u8, length: usize, flags: c_uint) -> isize {
+    if captures::are_on() {
+        // SAFETY: invariant 1.
+        return in_c(unsafe {
+            enter(libc::SYS_getrandom, [buffer as usize, length, flags as usize])
+        });
+    }
+    // SAFETY: invariant 1. Bytes that are cleared first are initialised.
+    let bytes = || unsafe {
+        buffer.write_bytes(0, length);
+        std::slice::from_raw_parts_mut(buffer, length)
+    };
+    if length > 0 && !buffer.is_null() && entropy::fill(bytes()) {
+        return length as isize;
+    }
+    libc_own!(getrandom(buffer, length, flags) as unsafe extern "C" fn(_, _, _) -> isize)
 }
 
 #[unsafe(no_mangle)]
@@ -245,6 +264,11 @@ unsafe extern "C" fn syscall(
     if captures::are_on() && matches!(number, libc::SYS_futex | libc::SYS_getrandom) {
         // SAFETY: invariant 1.
         return in_c(unsafe { enter(number, [a, b, c, d, e, f]) }) as c_long;
+    }
+    // An allocator that seeds itself asks not to block, and must not be entered again from here.
+    if number == libc::SYS_getrandom && c as c_uint == 0 {
+        // SAFETY: invariant 1.
+        return unsafe { getrandom(a as *mut u8, b, 0) } as c_long;
     }
     libc_own!(syscall(number, a, b, c, d, e, f) as unsafe extern "C" fn(c_long, ...) -> c_long)
 }

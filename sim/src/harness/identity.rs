@@ -90,11 +90,7 @@ impl Identity {
     pub(super) fn in_child(&self, options: &Options, purpose: &str, body: &str) -> (Start, Key) {
         let what =
             format!("{purpose} of `{}` at {}, whose body is a `{body}`", self.name, self.site);
-        // Which of its threads the test runner starts first depends on which tests it runs.
-        let family = thread_family();
-        let thread = lineage::with(|own| {
-            format!("{family:?} {:?}", &own.path[usize::from(family.is_some())..])
-        });
+        let thread = lineage::with(|own| own.name());
         // A name is enough, and works on the threads of a pool too.
         let key = Key { thread: thread.filter(|_| options.named.is_none()), what };
         (test_name(options).map_or(Start::Program, Start::Test), key)

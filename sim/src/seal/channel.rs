@@ -20,8 +20,8 @@ const ROOM_FOR_DESCRIPTORS: usize = rustix::cmsg_space!(ScmRights(3));
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Order {
     /// The first of all. If the runs are the kernel's, it has when the test's process began, and the
-    /// paths that its first call has named as real.
-    Begin(Option<(SystemTime, Vec<OsString>)>),
+    /// paths that its first call has named as real. The key is that of the test's random bytes.
+    Begin(Option<(SystemTime, Vec<OsString>)>, Option<[u8; 32]>),
     /// The test's next call is this one.
     Enter(Key),
     /// Say when you are in that call, for which the test has named these paths as real.

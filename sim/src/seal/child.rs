@@ -43,6 +43,7 @@ pub(super) fn beginning() -> Option<SystemTime> {
 static BEFORE_MAIN: extern "C" fn() = {
     extern "C" fn prepare() {
         let Some(child) = Child::get() else {
+            crate::capture::entropy::begin(None);
             _ = BEGINNING.set(SystemTime::now());
             _ = std::env::current_dir().map(|folder| FIRST_FOLDER.set(folder));
             return;
@@ -116,9 +117,11 @@ impl Child {
         // SAFETY: the parent opened it for this purpose, and this runs once.
         let socket =
             UnixStream::from(process::with_lowest_number(unsafe { process::inherit(socket) }));
-        let Ok(Order::Begin(copy_of_files)) = channel::receive_value(&socket) else {
+        let Ok(Order::Begin(copy_of_files, _key)) = channel::receive_value(&socket) else {
             process::exit()
         };
+        #[cfg(captures)]
+        crate::capture::entropy::begin(_key);
         let (is_telling, next_call, has_moved_on) = Default::default();
         Some(Self {
             id: std::process::id(),

@@ -209,7 +209,11 @@ impl Link {
         let refused = |error| format!("it could not be started again: {}", explain_refusal(&error));
         let child = state.child.get_or_insert_with(|| {
             let began = child::beginning().filter(|_| self.engine == Engine::Kernel);
-            let begin = Order::Begin(began.map(|began| (began, self.real_paths.clone())));
+            #[cfg(captures)]
+            let key = crate::capture::entropy::key();
+            #[cfg(not(captures))]
+            let key = None;
+            let begin = Order::Begin(began.map(|began| (began, self.real_paths.clone())), key);
             Running::spawn(&self.start, &begin).map_err(refused)
         });
         let running = child.as_mut().map_err(|why| why.clone())?;

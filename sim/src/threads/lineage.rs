@@ -53,6 +53,13 @@ impl Lineage {
         Self { family, path, ..Self::default() }
     }
 
+    /// The same in a test's child. Which of its threads the test runner starts first depends on
+    /// which tests it runs, so a family's name stands for that.
+    pub(crate) fn name(&self) -> String {
+        let family = self.family.as_ref().and_then(|family| family.name());
+        format!("{family:?} {:?}", &self.path[usize::from(family.is_some())..])
+    }
+
     /// Makes this the lineage of the calling thread, which is new.
     pub(crate) fn adopt(self) {
         OWN.set(Some(self));
@@ -104,6 +111,8 @@ pub(crate) fn in_harness<R>(work: impl FnOnce() -> R) -> R {
             IS_IN_HARNESS.set(self.0);
         }
     }
+    // This draws the thread's keys for hashing, if it has none, as its own and not the harness's.
+    _ = std::hash::RandomState::new();
     let _restore = Restore(IS_IN_HARNESS.replace(true));
     work()
 }

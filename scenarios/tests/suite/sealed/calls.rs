@@ -55,3 +55,25 @@ fn a_set_up_that_takes_another_way_the_second_time_fails() {
     let result = if is_child { sim.try_run_fn(|| "one") } else { sim.try_run_fn(|| "another") };
     assert_says(result.unwrap_err(), &["it cannot be sealed", "another call"]);
 }
+
+#[test]
+fn the_child_draws_the_random_inputs_that_the_test_drew() {
+    let check = |input: u64| {
+        let report = sealed().seeds(1).native(true).run_fn(move || Value(input));
+        assert_eq!(report.results::<u64>(), [input]);
+    };
+    for _ in 0..3 {
+        std::collections::HashSet::<_>::from_iter(0..6).into_iter().for_each(check);
+        check(rand::random());
+        check(thread::spawn(|| uuid::Uuid::new_v4().as_u64_pair().1).join().unwrap());
+    }
+}
+
+#[test]
+fn threads_of_one_name_draw_different_bytes() {
+    let draw = || {
+        let thread = thread::Builder::new().name("twin".into());
+        thread.spawn(rand::random::<u128>).unwrap().join().unwrap()
+    };
+    assert_ne!(draw(), draw());
+}

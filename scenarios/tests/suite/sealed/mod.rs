@@ -1,9 +1,9 @@
 //! Tests in a process of their own, whose memory is put back before each seed.
 
 mod busy_threads;
-mod children;
 mod calls;
 mod captured;
+mod children;
 mod crashes;
 mod digests;
 mod endless;
