@@ -23,6 +23,7 @@ const MOST_EXPLORED: usize = 400;
 const MOST_STEPS: u64 = 4_000_000;
 /// However long a run is, this many are allowed.
 const LEAST_RUNS: usize = 100;
+const FEW_CHOICES: usize = 4;
 /// With more moves than this, the failure is first looked for in bursts.
 const MANY_MOVES: usize = 100;
 const MOST_BURSTS: u64 = 60;
@@ -86,6 +87,7 @@ pub(super) fn shrink(job: Job, plan: &Plan, failed: Run, limit: Duration) -> (Pl
         let before = (rank(&shrinker.best), shrinker.eager.len());
         shrinker.put_off_threads();
         shrinker.put_off_stretches();
+        shrinker.drop_choices();
         shrinker.run_on();
         shrinker.drop_moves();
         shrinker.lower_choices();
@@ -219,6 +221,17 @@ impl Shrinker<'_> {
             |shrinker| shrinker.order.len(),
             |shrinker, part| shrinker.attempt_order(without(&shrinker.order, part)),
         );
+    }
+
+    /// A choice may matter only through the order that it brings about, which switches can do too.
+    fn drop_choices(&mut self) {
+        let choices = self.choices();
+        for index in (0..choices.len()).filter(|_| choices.len() <= FEW_CHOICES) {
+            let rest = without(&choices, index..index + 1);
+            if self.attempt(Method::Order(self.order.clone().into(), rest.into())) {
+                return;
+            }
+        }
     }
 
     /// Lets a thread that was stopped go on: through its next stretch, or else until it waits.

@@ -12,11 +12,13 @@
 //! 4. Nobody switches threads while it holds the state's lock, and the captures are off under it.
 //! 5. What a run records only when it is explained changes neither its schedule nor its digest.
 
+mod budget;
 mod clock;
 mod conditions;
 mod decider;
 mod explain;
 mod futexes;
+mod holds;
 mod locks;
 pub(crate) mod membership;
 mod mishap;

@@ -1,9 +1,11 @@
 //! The parts of the scheduler together, and each change to them that needs no switch of threads.
 
+use super::budget::Budget;
 use super::clock::{Alarm, AlarmKey, Clock};
 use super::conditions::{Condition, Conditions};
 use super::decider::{Decider, Scene};
 use super::futexes::Futexes;
+use super::holds;
 use super::locks::Locks;
 use super::pace::{self, Pace};
 use super::processes::Transitions;
@@ -13,15 +15,12 @@ use crate::search::points::Classes;
 use crate::search::{CLOCK, Op, PointClass};
 use crate::threads::ThreadMemory;
 use reloop::platform::{Odds, ThreadBody, Wait};
-use reloop_model::{Access, Kind, Site, ThreadId, ThreadInfo};
+use reloop_model::{Access, Kind, ThreadId, ThreadInfo};
 use std::panic::Location;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
 use std::task::Waker;
 use std::time::Duration;
-
-/// How long threads may go on after the main one has ended.
-const DRAINING_STEPS: u64 = 10_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Phase {
@@ -42,26 +41,6 @@ pub(crate) enum Next {
     /// Nobody can run.
     Idle,
     Stop,
-}
-
-/// The steps that a run has taken, and may take.
-pub(super) struct Budget {
-    steps: u64,
-    limit: u64,
-    /// What a report gives as the limit.
-    max_steps: u64,
-    /// The count of events at the latest step.
-    events_before_step: usize,
-    /// Where a watcher in another process sees that steps are being taken.
-    pulse: &'static AtomicU64,
-}
-
-impl Budget {
-    /// Shows that the run is not stuck.
-    #[inline(always)]
-    pub(super) fn beat(&self) {
-        self.pulse.store(self.pulse.load(Relaxed) + 1, Relaxed);
-    }
 }
 
 pub(crate) struct State {
@@ -86,7 +65,6 @@ pub(crate) struct State {
 impl State {
     pub(super) fn new(plan: &Plan, limits: Limits, pulse: &'static AtomicU64) -> Self {
         let max_steps = limits.max_steps;
-        let limit = max_steps.min(plan.gives_up_after.unwrap_or(u64::MAX));
         Self {
             threads: Table::new(),
             recording: Recording::with_room(1 << 16),
@@ -97,7 +75,7 @@ impl State {
             clock: Clock::new(limits.max_stall),
             futexes: Futexes::default(),
             conditions: Conditions::default(),
-            budget: Budget { steps: 0, limit, max_steps, events_before_step: 0, pulse },
+            budget: Budget::new(max_steps, plan.gives_up_after, pulse),
             phase: Phase::Running,
             facts: Schedule::default(),
             body_ended_at: None,
@@ -132,7 +110,7 @@ impl State {
     }
 
     pub(super) fn steps(&self) -> u64 {
-        self.budget.steps
+        self.budget.steps()
     }
 
     /// How often a thread has become ready.
@@ -288,7 +266,7 @@ impl State {
         if op.is_none_or(|op| Classes::STEPS.has(op.class)) {
             self.count_step(me, op);
         }
-        self.decider.begin_turn(me, op, self.budget.steps);
+        self.decider.begin_turn(me, op, self.budget.steps());
         let Some(op) = op else {
             self.decider.gave_way(me, None, &self.recording);
             return self.decide(now);
@@ -310,7 +288,7 @@ impl State {
     /// Whether a thread that is alone would plainly go on. Most steps are such.
     #[inline(always)]
     fn is_uneventful(&self, op: Op, now: u64) -> bool {
-        self.budget.steps <= self.budget.limit
+        !self.budget.is_spent()
             && !self.pace.is_due()
             && self.locks.allows(op)
             && self.end_of_stall(Some(op), now).is_none()
@@ -319,10 +297,7 @@ impl State {
     #[inline(always)]
     fn count_step(&mut self, me: ThreadId, op: Option<Op>) {
         use Access::{Dispatch, Post, Resume, Start};
-        let budget = &mut self.budget;
-        budget.steps += 1;
-        budget.events_before_step = self.recording.trace().events.len();
-        budget.beat();
+        self.budget.count_step(self.recording.trace().events.len());
         self.pace.add(pace::STEP);
         self.decider.count_point(me, op.map_or(PointClass::Wait, |op| op.class));
         let acts = op.is_some_and(|op| !matches!(op.access, Dispatch | Post | Resume | Start));
@@ -330,7 +305,7 @@ impl State {
     }
 
     pub(crate) fn decide(&mut self, now: u64) -> Next {
-        if self.budget.steps > self.budget.limit {
+        if self.budget.is_spent() {
             self.spend_budget();
         }
         if self.has_stopped() {
@@ -419,7 +394,10 @@ impl State {
         self.facts.has_spent_budget = self.phase < Phase::Draining;
         match self.phase {
             Phase::Running => {
-                self.fail(Mishap::StepBudget { limit: self.budget.max_steps, holds: self.holds() });
+                self.fail(Mishap::StepBudget {
+                    limit: self.budget.max_steps(),
+                    holds: self.holds(),
+                });
             }
             Phase::Closing => self.fail(Mishap::NeverClosed(self.holds())),
             Phase::Draining | Phase::Stopped => self.stop(),
@@ -478,7 +456,8 @@ impl State {
             self.unblock(joiner);
         }
         if me == MAIN && self.phase < Phase::Draining {
-            (self.phase, self.budget.limit) = (Phase::Draining, self.budget.steps + DRAINING_STEPS);
+            self.phase = Phase::Draining;
+            self.budget.begin_draining();
         }
         self.decider.note_end(me);
         self.give_way(me, None, now)
@@ -492,16 +471,9 @@ impl State {
         }
     }
 
-    /// The limit on events that the run has gone past, if it has. A step adds up to three to a run
-    /// that `is_explained`, which must not end sooner.
+    /// The limit on events that the run has gone past, if it has.
     pub(super) fn spent_event_budget(&self, is_explained: bool) -> Option<u64> {
-        let Budget { steps, max_steps, events_before_step, .. } = self.budget;
-        let (events, in_run) =
-            (self.recording.trace().events.len(), Limits::events_per_run(max_steps));
-        let in_step = Limits::events_per_step(max_steps);
-        let explaining = if is_explained { 3 * steps } else { 0 };
-        let of_run = (events as u64 > in_run.saturating_add(explaining)).then_some(in_run);
-        of_run.or(((events - events_before_step) as u64 > in_step).then_some(in_step))
+        self.budget.spent_events(self.recording.trace().events.len(), is_explained)
     }
 
     /// Tells the exhaustive search that the running thread did something that others may notice.
@@ -543,51 +515,14 @@ impl State {
         self.facts.had_outside_peer
     }
 
-    /// What each thread that is neither idle nor done is waiting for.
     fn holds(&self) -> Vec<(ThreadId, Hold)> {
-        let threads = self.threads.ids().filter(|id| !self.threads.is_frozen(*id));
-        threads.filter_map(|id| Some((id, self.hold(id)?))).collect()
-    }
-
-    fn hold(&self, id: ThreadId) -> Option<Hold> {
-        let op = self.decider.next_op(id);
-        let external = |does: &str, until_end_of| Hold::External {
-            does: does.into(),
-            until_end_of,
-            stack: self.threads.stack(id).clone(),
-        };
-        Some(match self.threads.status(id) {
-            Status::Unborn | Status::Running | Status::Done => return None,
-            Status::Ready if !self.locks.allows(op) => {
-                let holders = self.locks.holders(op.object).iter();
-                Hold::Lock {
-                    object: self.decider.name_of_lock(op.object),
-                    site: op.site.into(),
-                    holders: holders.map(|it| (it.thread, Site::from(it.site))).collect(),
-                }
-            }
-            Status::Ready if op.is_external() => external("is running", None),
-            Status::Ready => Hold::Busy(op.site.into()),
-            Status::Blocked(why) => match why {
-                Blocked::Parked(Wait::Idle | Wait::Watching) | Blocked::IdleLoop => return None,
-                Blocked::Futex if self.threads.is_idle_loop(id) => return None,
-                Blocked::Parked(Wait::Future(site)) => Hold::Future(site.into()),
-                Blocked::Parked(Wait::Join(other, site)) => Hold::Join(other, site.into()),
-                Blocked::Parked(Wait::Sleep(site)) => Hold::Sleep(site.into()),
-                Blocked::Parked(Wait::For(what, site)) => Hold::For(what.into(), site.into()),
-                Blocked::Sleep => external("sleeps", None),
-                Blocked::Disk => external("waits for the disk", None),
-                Blocked::Probe => external("is running", None),
-                Blocked::Join(other) => external("waits", Some(other)),
-                Blocked::Futex | Blocked::Descriptor => external("waits", None),
-            },
-        })
+        holds::of_all(&self.threads, &self.decider, &self.locks)
     }
 
     pub(super) fn finish(&mut self, now: u64) -> (Schedule, Record) {
         let (facts, record) = (std::mem::take(&mut self.facts), self.recording.finish());
         let schedule = Schedule {
-            steps: self.budget.steps,
+            steps: self.budget.steps(),
             virtual_time: Duration::from_nanos(self.body_ended_at.unwrap_or(now)),
             remarks: self.recording.take_remarks(),
             has_no_native_form: facts.has_no_native_form,
