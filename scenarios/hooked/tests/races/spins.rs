@@ -52,3 +52,15 @@ fn threads_that_keep_each_other_busy_until_a_sleeper_wakes() {
     drop(sender);
     assert_eq!(consumer.join().unwrap(), sent);
 }
+
+#[test]
+fn one_that_never_ends_fails_and_leaves_small_files() {
+    let failure = reloop_sim::Sim::new().try_run_fn(|| {
+        let flag = std::sync::atomic::AtomicU32::new(0);
+        while flag.load(std::sync::atomic::Ordering::SeqCst) == 0 {}
+    });
+    let failure = failure.unwrap_err();
+    assert_eq!(failure.kind(), reloop_sim::FailureKind::StepBudget, "{failure}");
+    let files = std::fs::read_dir(failure.write_files().unwrap()).unwrap();
+    assert!(files.map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>() < 10_000_000);
+}
