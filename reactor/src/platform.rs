@@ -3,6 +3,8 @@
 //! This is for `reloop-sim` alone, which is released in step with this crate. It is no part of
 //! the stable API.
 
+pub use crate::handoff::internal::{Internal, is_internal};
+pub use crate::handoff::sync::Mutex;
 pub use crate::seam::state::{prepare_thread, run_as};
 pub use crate::seam::{
     Accepted, Access, Driver, Fiber, FiberBody, Listener, LoopRuntime, Machine, Network, Object,

@@ -1,28 +1,31 @@
-# Reads sweep.rs's rows, each bug's buggy release before its fixed one, and judges the whole.
+# Reads sweep.rs's rows, and judges the whole. Each bug has four: the buggy release and then the fixed
+# one, each hooked and then plain.
 BEGIN {
-    print "| Bug | Buggy | Seeds to find it | Forced switches | Seen as | Fixed | On the fixed release |"
-    print "|---|---|--:|--:|---|---|---|"
+    print "| Bug | Buggy | `cargo test`: seeds | Switches | `cargo reloop test`: seeds | Switches | Fixed | On the fixed release |"
+    print "|---|---|--:|--:|--:|--:|---|---|"
 }
 {
-    side = $1; bug = $2; report = $3; version = $4; failed = $5 == "failed"; seeds = $6
-    switches = $7; kind = tolower($8)
+    side = $1; build = $2; bug = $3; report = $4; version = $5; failed = $6 == "failed"; seeds = $7
+    switches = $8; kind = tolower($9)
     rows++
 }
 side == "buggy" {
     # Any other failure, such as a seed that does not repeat, says nothing of the bug.
     hit = failed && kind ~ /^(panic|deadlock|crash|stepbudget)$/
-    found += hit
-    if (hit) result = seeds " | " switches " | " kind
-    else if (failed) { result = "**no verdict** | | " kind; broken++ }
-    else result = "**missed** in " seeds " | |"
-    printf "| [`%s`](%s) | %s | %s ", bug, report, version, result
+    found[build] += hit
+    if (hit) result[build] = seeds " | " switches
+    else if (failed) { result[build] = "**no verdict**: " kind " |"; broken++ }
+    else result[build] = "**missed** |"
+    if (build == "plain") printf "| [`%s`](%s) | %s | %s | %s ", bug, report, version, result["plain"], result["hooked"]
+    alarm = ""
 }
 side == "fixed" {
     alarms += failed
-    printf "| %s | %s |\n", version, failed ? "**" kind "** after " seeds " seeds" : seeds " seeds pass"
+    if (failed) alarm = alarm "**" kind "** after " seeds " seeds, " build " "
+    if (build == "plain") printf "| %s | %s |\n", version, alarm ? alarm : seeds " seeds pass"
 }
 END {
-    printf "\nFound %d of %d. Alarms on fixed releases: %d.\n", found, programs, alarms
-    if (rows != 2 * programs) print "Only " rows + 0 " of " 2 * programs " sweeps ended: see the logs."
-    exit found < bar || alarms || broken || rows != 2 * programs
+    printf "\nOf %d, `cargo test` found %d and `cargo reloop test` %d. Alarms on fixed releases: %d.\n", programs, found["plain"], found["hooked"], alarms
+    if (rows != 4 * programs) print "Only " rows + 0 " of " 4 * programs " sweeps ended: see the logs."
+    exit found["plain"] < bar || found["hooked"] < bar || alarms || broken || rows != 4 * programs
 }

@@ -3,6 +3,7 @@
 use super::Order;
 use crate::completion::Purpose;
 use crate::context::HookGuard;
+use crate::handoff::internal::internally;
 use crate::handoff::sync::Mutex;
 use crate::pool::{Pool, PoolFactory};
 use crate::seam::{Access, Object, Site};
@@ -173,7 +174,7 @@ impl WorkerPool {
         let pools = self.0.reactor.named_pools();
         pools.object.touch(Access::Write, site);
         let _hook_guard = self.0.hook_guard.lock().take();
-        if !self.0.released.swap(true, Ordering::AcqRel) {
+        if !internally(|| self.0.released.swap(true, Ordering::AcqRel)) {
             pools.release(&self.0.pool);
         }
     }

@@ -4,11 +4,11 @@ use super::message::Envelope;
 use crate::Context;
 use crate::error::unwind;
 use crate::handoff::demand::{Change, Demand};
-use crate::handoff::sync::Mutex;
+use crate::handoff::sync::{Mutex, MutexGuard};
 use crate::seam::{Access, Env, Object, Site};
 use reloop_model::{Id, Kind};
 use std::collections::VecDeque;
-use std::sync::{Arc, MutexGuard};
+use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 const DEFAULT_MAX_BUFFERED: usize = 1000;

@@ -10,15 +10,16 @@
 
 use super::job::Job;
 use super::{Context, current};
-use crate::handoff::sync::Mutex;
+use crate::handoff::internal::internally;
+use crate::handoff::sync::{Mutex, MutexGuard};
 use crate::observe::checker;
 use crate::pool::{Pool, Work};
 use crate::seam::{Access, Site};
 use crate::{Error, Result, wait};
 use reloop_model::{Id, Kind};
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, MutexGuard};
 use std::task::{Wake, Waker};
 
 pub(crate) struct EventQueue {
@@ -215,7 +216,7 @@ impl HandlerWait {
         if state.interrupted {
             return Err(Error::Undeployed);
         }
-        if missed.swap(false, Ordering::Relaxed) {
+        if internally(|| missed.swap(false, Ordering::Relaxed)) {
             return Ok(());
         }
         env.trace(|| Kind::Exited { handler, context });

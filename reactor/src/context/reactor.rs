@@ -1,6 +1,7 @@
 //! A reactor's loops and pools. `lifecycle` builds and closes it.
 
 use super::{Attachments, Context, EventLoop, FailureHandler, Settings, current};
+use crate::handoff::internal::internally;
 use crate::handoff::sync::Mutex;
 use crate::handoff::wait_group::WaitGroup;
 use crate::observe::checker::Checker;
@@ -159,7 +160,7 @@ impl Reactor {
     }
 
     fn next_loop(&self) -> usize {
-        self.0.rotation.fetch_add(1, Ordering::Relaxed) % self.loops()
+        internally(|| self.0.rotation.fetch_add(1, Ordering::Relaxed)) % self.loops()
     }
 
     pub(crate) fn root_on(&self, index: usize) -> Context {

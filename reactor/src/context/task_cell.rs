@@ -10,6 +10,7 @@
 use super::job::Job;
 use super::{Context, current};
 use crate::error::unwind;
+use crate::handoff::internal::internally;
 use crate::handoff::sync::Mutex;
 use crate::seam::Site;
 use futures_util::future::{BoxFuture, LocalBoxFuture};
@@ -74,7 +75,7 @@ impl TaskCell {
         let Some(mut future) = self.take_future() else {
             return self.missed.store(true, Ordering::Relaxed);
         };
-        let was_queued = self.queued.swap(false, Ordering::AcqRel);
+        let was_queued = internally(|| self.queued.swap(false, Ordering::AcqRel));
         debug_assert!(was_queued, "T1: a poll ran that no wake had queued");
         let waker = waker_ref(self);
         let mut cx = task::Context::from_waker(&waker);
@@ -166,7 +167,7 @@ impl TaskCell {
 impl ArcWake for TaskCell {
     // Other crates wake while they hold their own locks, so this has no switch point.
     fn wake_by_ref(task: &Arc<Self>) {
-        if !task.queued.swap(true, Ordering::AcqRel) {
+        if !internally(|| task.queued.swap(true, Ordering::AcqRel)) {
             task.queue_poll();
         }
     }

@@ -7,6 +7,7 @@
 
 pub(crate) mod backlog;
 pub(crate) mod demand;
+pub(crate) mod internal;
 pub(crate) mod mailbox;
 pub(crate) mod ordered_queue;
 pub(crate) mod slot;

@@ -1,6 +1,7 @@
 //! The blocked-thread checker: a thread that looks at what each loop and worker is running.
 
 use super::meters::Meters;
+use crate::handoff::internal::internally;
 use crate::handoff::sync::Mutex;
 use crate::handoff::wait_group::Member;
 use crate::seam::state::{self, Watcher};
@@ -107,7 +108,7 @@ impl Checker {
             }
             // The checker sets `dormant` and then reads each `since`. A thread that gets busy sets
             // its `since` and then reads `dormant`. So at least one of them sees the other.
-            self.dormant.store(true, Ordering::SeqCst);
+            internally(|| self.dormant.store(true, Ordering::SeqCst));
             let next_look = self.scan();
             if next_look.is_some_and(|look| look <= next_scan) {
                 self.dormant.store(false, Ordering::Relaxed);
@@ -173,7 +174,7 @@ impl Watch {
             self.site.store(site);
         } else {
             self.site.store(site);
-            self.since.store(now, Ordering::SeqCst);
+            internally(|| self.since.store(now, Ordering::SeqCst));
         }
         if self.checker.dormant.load(Ordering::SeqCst) {
             self.checker.wake();

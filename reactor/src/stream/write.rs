@@ -6,14 +6,14 @@
 
 use super::flusher::Flusher;
 use crate::completion::Purpose;
-use crate::handoff::sync::Mutex;
+use crate::handoff::sync::{Mutex, MutexGuard};
 use crate::seam::{Access, Object, ObjectKind, Site};
 use crate::{Completion, Context, Error, Promise};
 use bytes::Bytes;
 use reloop_model::{Id, Kind};
 use std::collections::VecDeque;
 use std::panic::Location;
-use std::sync::{Arc, MutexGuard};
+use std::sync::Arc;
 use std::task::Waker;
 use std::{fmt, io, mem};
 use tokio::io::AsyncWrite;

@@ -8,6 +8,7 @@
 //! assert_eq!(hits.into_inner(), 1);
 //! ```
 
+use crate::handoff::internal::internally;
 use crate::seam::{Access, Object, ObjectKind};
 use std::fmt;
 use std::panic::Location;
@@ -22,7 +23,7 @@ macro_rules! switching {
         #[inline]
         pub fn $method(&self, $($argument: $type),*) -> $output {
             self.object.touch(Access::$access, Location::caller());
-            self.inner.$method($($argument),*)
+            internally(|| self.inner.$method($($argument),*))
         }
     )+};
 }
@@ -167,7 +168,7 @@ macro_rules! moving {
         pub fn $method(&self, $value: usize, order: Ordering) -> *mut T {
             self.object.touch(Access::Write, Location::caller());
             let (Ok(previous) | Err(previous)) =
-                self.inner.fetch_update(order, Ordering::Relaxed, |$pointer| Some($moved));
+                internally(|| self.inner.fetch_update(order, Ordering::Relaxed, |$pointer| Some($moved)));
             previous
         }
     )+};

@@ -2,6 +2,7 @@
 //! hang it for good if the holder is a suspended virtual thread of the same carrier.
 
 use super::waiters::Waiters;
+use crate::handoff::internal::internally;
 use crate::seam::{Site, Wait};
 use std::sync::atomic::{AtomicUsize, Ordering, fence};
 use std::sync::{LockResult, TryLockError, TryLockResult};
@@ -44,7 +45,7 @@ impl Contenders {
             let waiter = self.line.join();
             // With the fence in `WakeOnDrop`: either this attempt sees the unlock, or the
             // unlock sees this waiter.
-            fence(Ordering::SeqCst);
+            internally(|| fence(Ordering::SeqCst));
             if let Some(locked) = attempt() {
                 self.line.leave(&waiter);
                 self.count.fetch_sub(1, Ordering::Relaxed);
@@ -66,7 +67,7 @@ impl Contenders {
 impl Drop for WakeOnDrop<'_> {
     #[inline]
     fn drop(&mut self) {
-        fence(Ordering::SeqCst);
+        internally(|| fence(Ordering::SeqCst));
         if self.contenders.count.load(Ordering::Acquire) > 0 {
             (self.wake)(&self.contenders.line);
         }

@@ -1,5 +1,6 @@
 //! What the mutex and the read-write lock share: telling the platform who holds them.
 
+use crate::handoff::internal::{InternalRelease, internally};
 use crate::seam::{Access, Object, Site};
 use std::sync::{LockResult, PoisonError, TryLockError, TryLockResult};
 
@@ -21,13 +22,15 @@ pub(super) fn acquire<'a, G, W>(
     access: Access,
     site: Site,
     lock: impl FnOnce() -> LockResult<G>,
-    wrap: impl FnOnce(Held<'a>, G) -> W,
+    wrap: impl FnOnce(Held<'a>, InternalRelease<G>) -> W,
 ) -> LockResult<W> {
     object.touch(access, site);
     let held = Held { object, site };
-    match lock() {
-        Ok(guard) => Ok(wrap(held, guard)),
-        Err(poisoned) => Err(PoisonError::new(wrap(held, poisoned.into_inner()))),
+    match internally(lock) {
+        Ok(guard) => Ok(wrap(held, InternalRelease::of(guard))),
+        Err(poisoned) => {
+            Err(PoisonError::new(wrap(held, InternalRelease::of(poisoned.into_inner()))))
+        }
     }
 }
 
@@ -36,16 +39,16 @@ pub(super) fn try_acquire<'a, G, W>(
     access: Access,
     site: Site,
     try_lock: impl FnOnce() -> TryLockResult<G>,
-    wrap: impl FnOnce(Held<'a>, G) -> W,
+    wrap: impl FnOnce(Held<'a>, InternalRelease<G>) -> W,
 ) -> TryLockResult<W> {
     if !object.touch(access, site) {
         return Err(TryLockError::WouldBlock);
     }
     let held = Held { object, site };
-    match try_lock() {
-        Ok(guard) => Ok(wrap(held, guard)),
+    match internally(try_lock) {
+        Ok(guard) => Ok(wrap(held, InternalRelease::of(guard))),
         Err(TryLockError::Poisoned(poisoned)) => {
-            Err(PoisonError::new(wrap(held, poisoned.into_inner())).into())
+            Err(PoisonError::new(wrap(held, InternalRelease::of(poisoned.into_inner()))).into())
         }
         Err(TryLockError::WouldBlock) => Err(TryLockError::WouldBlock),
     }

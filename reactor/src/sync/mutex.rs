@@ -2,6 +2,7 @@
 
 use super::contenders::{Contenders, WakeOnDrop};
 use super::held::{self, Held, forward_guard, forward_lock};
+use crate::handoff::internal::InternalRelease;
 use crate::seam::{Access, Object, Site};
 use crate::wait;
 use std::panic::Location;
@@ -19,7 +20,7 @@ pub struct Mutex<T: ?Sized> {
 #[must_use = "the lock is released when this is dropped"]
 pub struct MutexGuard<'a, T: ?Sized> {
     _held: Held<'a>,
-    inner: std::sync::MutexGuard<'a, T>,
+    inner: InternalRelease<std::sync::MutexGuard<'a, T>>,
     _wake: WakeOnDrop<'a>,
     pub(super) mutex: &'a Mutex<T>,
 }
@@ -56,7 +57,8 @@ impl<T: ?Sized> Mutex<T> {
 
     fn guard<'a>(
         &'a self,
-    ) -> impl FnOnce(Held<'a>, std::sync::MutexGuard<'a, T>) -> MutexGuard<'a, T> {
+    ) -> impl FnOnce(Held<'a>, InternalRelease<std::sync::MutexGuard<'a, T>>) -> MutexGuard<'a, T>
+    {
         |_held, inner| MutexGuard {
             _held,
             inner,

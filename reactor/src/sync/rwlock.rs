@@ -2,6 +2,7 @@
 
 use super::contenders::{Contenders, WakeOnDrop};
 use super::held::{self, Held, forward_guard, forward_lock};
+use crate::handoff::internal::InternalRelease;
 use crate::seam::{Access, Object, Site};
 use crate::wait;
 use std::panic::Location;
@@ -19,7 +20,7 @@ pub struct RwLock<T: ?Sized> {
 #[must_use = "the lock is released when this is dropped"]
 pub struct RwLockReadGuard<'a, T: ?Sized> {
     _held: Held<'a>,
-    inner: std::sync::RwLockReadGuard<'a, T>,
+    inner: InternalRelease<std::sync::RwLockReadGuard<'a, T>>,
     _wake: WakeOnDrop<'a>,
 }
 
@@ -27,7 +28,7 @@ pub struct RwLockReadGuard<'a, T: ?Sized> {
 #[must_use = "the lock is released when this is dropped"]
 pub struct RwLockWriteGuard<'a, T: ?Sized> {
     _held: Held<'a>,
-    inner: std::sync::RwLockWriteGuard<'a, T>,
+    inner: InternalRelease<std::sync::RwLockWriteGuard<'a, T>>,
     _wake: WakeOnDrop<'a>,
 }
 
@@ -80,13 +81,19 @@ impl<T: ?Sized> RwLock<T> {
 
     fn reader<'a>(
         &'a self,
-    ) -> impl FnOnce(Held<'a>, std::sync::RwLockReadGuard<'a, T>) -> RwLockReadGuard<'a, T> {
+    ) -> impl FnOnce(
+        Held<'a>,
+        InternalRelease<std::sync::RwLockReadGuard<'a, T>>,
+    ) -> RwLockReadGuard<'a, T> {
         |_held, inner| RwLockReadGuard { _held, inner, _wake: self.contenders.wake_all_on_drop() }
     }
 
     fn writer<'a>(
         &'a self,
-    ) -> impl FnOnce(Held<'a>, std::sync::RwLockWriteGuard<'a, T>) -> RwLockWriteGuard<'a, T> {
+    ) -> impl FnOnce(
+        Held<'a>,
+        InternalRelease<std::sync::RwLockWriteGuard<'a, T>>,
+    ) -> RwLockWriteGuard<'a, T> {
         |_held, inner| RwLockWriteGuard { _held, inner, _wake: self.contenders.wake_all_on_drop() }
     }
 }

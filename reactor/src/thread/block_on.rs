@@ -2,6 +2,7 @@
 
 use super::ThreadKind;
 use crate::context::HandlerWait;
+use crate::handoff::internal::internally;
 use crate::seam::{Instant, Site, Wait, state};
 use crate::{Error, Result, wait};
 use std::panic::Location;
@@ -92,7 +93,7 @@ impl WakeFlag {
     }
 
     fn take(&self) -> bool {
-        self.was_woken.swap(false, Ordering::AcqRel)
+        internally(|| self.was_woken.swap(false, Ordering::AcqRel))
     }
 }
 

@@ -13,6 +13,8 @@ mod lab_commands;
 mod layers;
 #[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 mod linux;
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64", feature = "capture"))]
+mod locks;
 mod network;
 mod oracle;
 mod ordinary;

@@ -53,10 +53,18 @@ use Owner::{Program, SetUp, Simulator};
 struct Header {
     capacity: usize,
     /// How far the block was moved up to align it, or [`FREED`].
-    shift: usize,
+    shift: u32,
+    /// [`mark_of`] the block, or the complement of that if it was made to be aligned.
+    mark: u32,
 }
 
-const FREED: usize = usize::MAX;
+/// No data is likely to look like this, not even a stray copy of another block's header.
+#[inline(always)]
+fn mark_of(block: usize) -> u32 {
+    (block.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32 | 1 << 31
+}
+
+const FREED: u32 = u32::MAX;
 
 struct Heap {
     /// Where the current run's blocks begin.
@@ -225,7 +233,7 @@ pub(crate) fn blocks_of_set_up() -> Vec<Range<usize>> {
         while next < heap.top {
             let start = next + size_of::<Header>();
             // SAFETY: blocks lie end to end, and invariant 8 holds for free ones too.
-            let Header { capacity, shift } = *unsafe { header(start as *mut u8) };
+            let Header { capacity, shift, .. } = *unsafe { header(start as *mut u8) };
             next = start + capacity;
             blocks.extend((shift != FREED).then_some(start..next));
         }
@@ -254,6 +262,18 @@ pub(super) fn is_simulators(address: usize) -> bool {
     owns(address as *mut u8) && owner_of(address) == Simulator
 }
 
+/// Whether `address` is that of one of a block's first two words, where an `Arc` has its counts. It
+/// must be mapped.
+#[inline(always)]
+pub(super) fn is_at_start_of_block(address: usize, even_if_aligned: bool) -> bool {
+    let block = address & !(GRAIN - 1);
+    // SAFETY: a heap is mapped from its start on.
+    let mark = || unsafe { (block as *const Header).sub(1).read() }.mark;
+    let is_marked =
+        |mark: u32| mark == mark_of(block) || (even_if_aligned && !mark == mark_of(block));
+    owns(block as *mut u8) && !STARTS.contains(&block) && is_marked(mark())
+}
+
 /// Also returns whether the block is known to be zero.
 #[inline(always)]
 pub(super) fn allocate(owner: Owner, size: usize) -> Result<(*mut u8, bool), Refusal> {
@@ -267,7 +287,7 @@ pub(super) fn allocate(owner: Owner, size: usize) -> Result<(*mut u8, bool), Ref
             // SAFETY: see `Heap::free`, and invariant 8.
             unsafe {
                 heap.free[class] = reused.cast::<*mut u8>().read();
-                header(reused).shift = 0;
+                *header(reused) = Header { capacity, shift: 0, mark: mark_of(reused.addr()) };
                 // An old pointer left there would seem to lead to more of the test's data.
                 if owner == SetUp {
                     reused.write_bytes(0, capacity);
@@ -278,7 +298,7 @@ pub(super) fn allocate(owner: Owner, size: usize) -> Result<(*mut u8, bool), Ref
         let block = heap.top + size_of::<Header>();
         heap.grow_to(block + capacity)?;
         // SAFETY: the room is mapped, and was not in use.
-        unsafe { *header(block as *mut u8) = Header { capacity, shift: 0 } };
+        unsafe { *header(block as *mut u8) = Header { capacity, shift: 0, mark: mark_of(block) } };
         Ok((block as *mut u8, owner != Simulator))
     })
 }
@@ -289,12 +309,18 @@ pub(super) fn allocate_aligned(
     size: usize,
     alignment: usize,
 ) -> Result<*mut u8, Refusal> {
+    if alignment >= FREED as usize {
+        return Err(Refusal::Absurd);
+    }
     let (block, _) = allocate(owner, size.saturating_add(alignment.saturating_sub(GRAIN)))?;
     let shift = block.addr().next_multiple_of(alignment) - block.addr();
     // SAFETY: a shift is at least a grain, so the second header fits inside the block.
     unsafe {
+        let mark = !mark_of(block.addr() + shift);
+        header(block).mark = mark;
         if shift > 0 {
-            *header(block.add(shift)) = Header { capacity: header(block).capacity - shift, shift };
+            let capacity = header(block).capacity - shift;
+            *header(block.add(shift)) = Header { capacity, shift: shift as u32, mark };
         }
         Ok(block.add(shift))
     }
@@ -308,10 +334,10 @@ pub(super) unsafe fn free(block: *mut u8) {
     unsafe {
         let shift = header(block).shift;
         // libc would end a program that frees a block twice, and a race often shows in that way.
-        if shift == FREED || header(block.sub(shift)).shift == FREED {
+        if shift == FREED || header(block.sub(shift as usize)).shift == FREED {
             std::process::abort();
         }
-        let (block, owner) = (block.sub(shift), owner_of(block.addr()));
+        let (block, owner) = (block.sub(shift as usize), owner_of(block.addr()));
         // A run's addresses must not depend on what the test runner did.
         if owner == SetUp && is_sealed() {
             return;

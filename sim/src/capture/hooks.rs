@@ -36,6 +36,7 @@ pub(super) extern "C" fn reloop_atomic_v1(address: usize, flags: u32, caller: us
         stack_pointer: (&raw const marker).addr(),
         operation: AtomicUse {
             counts_references: flags & COUNTS_REFERENCES != 0,
+            is_pause: false,
             is_done: flags & IS_DONE != 0,
             has_changed: flags & HAS_CHANGED != 0,
         },
@@ -45,6 +46,11 @@ pub(super) extern "C" fn reloop_atomic_v1(address: usize, flags: u32, caller: us
         let access = if flags & WRITES != 0 { Access::Write } else { Access::Read };
         let (object, site) = (Subject::Atomic(atomic), Location::caller());
         scheduler.point(Op { class: PointClass::Atomic, access, object, site, code: 0 });
+        // The locked instruction that comes next is the hook's own.
+        let is_counted = scheduler.plan.guide.rules.numbering.classes().has(PointClass::Atomic);
+        if is_counted && flags & (WRITES | IS_DONE) == WRITES {
+            super::patch::pass_next_site();
+        }
     }
 }
 

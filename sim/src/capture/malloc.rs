@@ -10,6 +10,8 @@ use super::heap::{self, Refusal};
 use super::symbols::{errno, libc_own};
 use crate::threads::captures;
 use libc::c_int;
+use std::cell::Cell;
+use std::hint::black_box;
 use std::ptr::null_mut;
 
 unsafe extern "C" {
@@ -47,6 +49,16 @@ define_weakly!(
     "malloc_usable_size" = capacity
 );
 
+thread_local!(static HAS_USED_LIBC: Cell<bool> = const { Cell::new(false) });
+
+/// Whether Rust's allocations come here. The calling thread must not be using one of our heaps.
+pub(super) fn serves_global_allocator() -> bool {
+    HAS_USED_LIBC.set(false);
+    // The compiler takes `malloc` to touch nothing of ours, unless it cannot see the call.
+    black_box((|| drop(black_box(Box::new(0_u8)))) as fn())();
+    HAS_USED_LIBC.get()
+}
+
 pub(super) fn anchor() -> *const () {
     reloop_malloc_anchor as _
 }
@@ -70,6 +82,7 @@ extern "C" fn allocate(size: usize) -> *mut u8 {
             Err(why) => refuse(why),
         };
     }
+    HAS_USED_LIBC.set(true);
     let _captures = captures::off();
     // SAFETY: any size is allowed.
     unsafe { __libc_malloc(size) }

@@ -1,5 +1,5 @@
-//! The ways into the simulated operating system: libc's symbols, the trap beneath them, and the
-//! compiler's hooks.
+//! The ways into the simulated operating system: libc's symbols, the trap beneath them, the
+//! patched instructions, and the compiler's hooks.
 //!
 //! This folder takes raw arguments apart and holds no policy. It uses `os` and the folders below.
 //!
@@ -36,6 +36,8 @@ pub(crate) mod mappings;
 mod node_calls;
 #[cfg(kernel)]
 mod open_file_calls;
+#[cfg(kernel)]
+pub(crate) mod patch;
 #[cfg(kernel)]
 mod path_arguments;
 #[cfg(kernel)]
@@ -74,6 +76,14 @@ pub(crate) use unwinding::watch_unwinding;
 pub(crate) fn has_hooks() -> bool {
     #[cfg(kernel)]
     return hooks::do_fire();
+    #[cfg(not(kernel))]
+    false
+}
+
+/// Whether the program has an allocator that keeps its locked instructions from being switch points.
+pub(crate) fn has_own_allocator() -> bool {
+    #[cfg(kernel)]
+    return !malloc::serves_global_allocator();
     #[cfg(not(kernel))]
     false
 }

@@ -9,7 +9,7 @@ use crate::os::{World, here};
 use crate::threads::destructors::{self, Destructor};
 use crate::threads::{Engine, captures, lineage};
 use libc::{c_char, c_int, c_void, pthread_attr_t, pthread_t};
-use reloop::platform::ThreadBody;
+use reloop::platform::{Internal, ThreadBody};
 use reloop_model::ThreadId;
 use std::cell::Cell;
 use std::ffi::CStr;
@@ -48,7 +48,9 @@ pub(crate) fn as_std_thread(name: String, body: impl FnOnce()) {
     // SAFETY: it is called on the thread that made it.
     unsafe impl<F> Send for Staying<F> {}
 
-    let body = Staying(body);
+    // What std does round the body is no part of the program.
+    let internal = Internal::begin();
+    let body = Staying(|| internal.suspend(body));
     let run = move || {
         IS_BECOMING_STD_THREAD.set(false);
         let whole = body;

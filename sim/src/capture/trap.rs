@@ -8,10 +8,12 @@
 #![expect(unsafe_code, reason = "handles a signal, and passes system calls on")]
 
 use super::arguments::Arguments;
+use super::patch;
 use super::symbols::errno;
 use super::{calls, children, heap, mapped_files, set_up};
 use crate::os::signals::{self, Action};
 use crate::os::{Answer, real, table};
+use crate::schedule::Mishap;
 use crate::threads::captures;
 use libc::{c_int, c_long, siginfo_t, ucontext_t};
 use std::cell::Cell;
@@ -109,6 +111,17 @@ unsafe fn answer(number: c_long, given: Arguments, return_address: usize) -> Ans
     // SAFETY: invariant 1.
     unsafe {
         match number {
+            // The loader does this once it has relocated a library, and before any code there runs.
+            libc::SYS_mprotect
+                if heap::is_sealed()
+                    && captures::are_on()
+                    && patch::is_in_loader(return_address) =>
+            {
+                if let Err(error) = patch::update() {
+                    calls::inside(|world| world.lock().fail(Mishap::Setup(error.to_string())));
+                }
+                mapped_files::call(number, given)
+            }
             libc::SYS_mmap
             | libc::SYS_munmap
             | libc::SYS_mremap

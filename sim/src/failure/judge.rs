@@ -94,8 +94,8 @@ fn describe(mishap: &Mishap, trace: &Trace, lines: Lines) -> Verdict {
         Mishap::Stuck { name, limit, stack } => {
             let headline = format!("{name} spun or blocked for {limit:?} of real time");
             Cause::new(FailureKind::Stuck, headline).at(stack, lines).with([
-                "It reached no switch point. A spin on a std atomic does that, and so does a wait",
-                "for another process. Call `std::thread::yield_now` in the loop, or run it with",
+                "It reached no switch point. A spin on a plain load does that, and so does a wait for",
+                "another process. Call `std::hint::spin_loop` in the loop, or run it with the hooks:",
                 "`cargo reloop test`. If the work is only slow, raise `wall_limit`.",
             ])
         }

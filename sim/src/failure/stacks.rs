@@ -49,7 +49,8 @@ fn frames(stack: &Stack) -> Vec<Frame> {
     for address in stack.addresses() {
         backtrace::resolve(address as *mut _, |symbol| {
             let is_rust = |file: &&Path| file.extension().is_some_and(|it| it == "rs");
-            let file = symbol.filename().filter(is_rust);
+            let is_of_crate = |file: &&Path| in_dependency(&file.to_string_lossy()).is_some();
+            let file = symbol.filename().filter(|file| is_rust(file) || is_of_crate(file));
             let file = file.map(|file| match is_reloop_source(&file.to_string_lossy()) {
                 true => file,
                 false => file.strip_prefix(&workspace).unwrap_or(file),
@@ -104,7 +105,7 @@ impl Lines {
         // A crate's own function says more than the `drop` or `wake` of std that led to it.
         let callees = frames[..index].iter().rev();
         let mut names = callees.clone().map(|frame| plain_name(&frame.function));
-        let callee = names.next().map(|direct| {
+        let callee = names.find(|name| !name.ends_with("drop_in_place")).map(|direct| {
             let is_std = ["core::", "alloc::", "std::"].iter().any(|it| direct.starts_with(it));
             let in_crate =
                 |it: &&Frame| is_std && it.site.as_deref().and_then(in_dependency).is_some();
@@ -136,7 +137,7 @@ pub(crate) fn look_up(record: &mut Record) {
     let stack = |text: &str| stacks.get(Recording::stack_behind(text)?);
     for event in &mut trace.events {
         match &mut event.kind {
-            Kind::Preempted { site, .. } | Kind::Sleeps { site, .. } => {
+            Kind::Preempted { site, .. } | Kind::Sleeps { site, .. } | Kind::Chose { site, .. } => {
                 if let Some(stack) = stack(&site.to_string()) {
                     let place = Lines::Wanted.place(stack);
                     *site = place.map_or(Site::caller(), |place| place.site.into());

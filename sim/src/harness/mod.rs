@@ -9,7 +9,6 @@ mod investigate;
 mod jobs;
 mod native;
 mod orphans;
-mod overlap;
 mod regression;
 mod regression_file;
 mod repeat;

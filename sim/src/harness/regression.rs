@@ -99,7 +99,7 @@ impl Test<'_> {
         }
     }
 
-    /// Returns a warning for each that no longer fits, or cannot be run in this build.
+    /// Returns a warning for each that no longer fits, or cannot be run exactly in this build.
     pub(super) fn run_regressions(&self) -> Result<Vec<String>, Failure> {
         let setup = |text| self.fails(Cause::new(FailureKind::Setup, text));
         let ((all, own), package) = (self.regression_folders(), self.identity.package.clone());
@@ -125,10 +125,9 @@ impl Test<'_> {
 
     /// Runs a saved schedule, and those near it. Returns a warning unless all its moves were made.
     fn run_regression(&self, saved: &Regression, name: &str) -> Result<Option<String>, Failure> {
-        if saved.needs_hooks() && !self.uses_hooks() {
-            let command = self.identity.built(true);
-            return Ok(Some(format!("{name} was not run, since it needs the hooks: {command}")));
-        }
+        let lacks_hooks = saved.needs_hooks() && !self.uses_hooks();
+        let saved =
+            &if lacks_hooks { saved.without_hooks(self.plan.guide.rules) } else { saved.clone() };
         let guide = Guide { rules: saved.rules, ..self.plan.guide.clone() };
         let plan = Plan { seed: saved.seed, guide, ..self.plan.clone() };
         let check = |plan: Plan, origin| match self.job().run(&plan) {
@@ -138,13 +137,14 @@ impl Test<'_> {
         let exact = plan.guided(Method::Script(saved.moves.clone().into()));
         let detail = Detail { moves: saved.moves.len() + 1, ..Detail::default() };
         let run = check(exact.with(detail), Origin::Regression(name.into()))?;
-        let does_fit = fits(&saved.moves, &run.schedule.moves);
+        let does_fit = !lacks_hooks && fits(&saved.moves, &run.schedule.moves);
         // Moves that can all be made may still fall at other places than they did. That is the
         // likelier under the rules of an earlier release, which are kept only as far as they can be.
         let shifted = nearby(&saved.moves, saved.seed).map(|moves| Method::Script(moves.into()));
         let is_current = saved.rules.numbering.counted == Rules::CURRENT.numbering.counted;
-        let seeds = (0..if does_fit && is_current { 0 } else { NEIGHBOURS })
-            .map(|nth| mix(saved.seed, nth));
+        // It is likelier still at an atomic operation, since even a clone of an `Arc` is one.
+        let is_firm = does_fit && is_current && !saved.moves.iter().any(Move::is_at_atomic);
+        let seeds = (0..if is_firm { 0 } else { NEIGHBOURS }).map(|nth| mix(saved.seed, nth));
         let neighbours = seeds.map(|seed| Method::Neighbour(seed, saved.moves.clone().into()));
         let (mut runs, mut steps) = (0, 0);
         for method in shifted.chain(neighbours) {
@@ -155,7 +155,12 @@ impl Test<'_> {
                 break;
             }
         }
-        Ok((!does_fit)
-            .then(|| format!("{name} no longer fits the code; {runs} schedules near it passed")))
+        Ok((!does_fit).then(|| match lacks_hooks {
+            true => format!(
+                "{name} was saved under the hooks; {runs} schedules near it passed. This runs it exactly: {}",
+                self.identity.built(true)
+            ),
+            false => format!("{name} no longer fits the code; {runs} schedules near it passed"),
+        }))
     }
 }

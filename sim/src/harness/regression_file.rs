@@ -39,13 +39,23 @@ pub(super) type Damage = (usize, String);
 
 impl Regression {
     pub(super) fn needs_hooks(&self) -> bool {
-        let is_at_atomic = |step: &Move| {
-            matches!(
-                step,
-                Move::Run { point: Point { then: Some((PointClass::Atomic, _)), .. }, .. }
-            )
-        };
+        let is_at_atomic = |step: &Move| step.optional_class() == Some(PointClass::Atomic);
         self.rules.numbering.counted.has(PointClass::Atomic) || self.moves.iter().any(is_at_atomic)
+    }
+
+    /// The nearest thing that a build with these `rules` can run.
+    pub(super) fn without_hooks(&self, rules: Rules) -> Self {
+        let mut moves = self.moves.clone();
+        for step in &mut moves {
+            if let Move::Run {
+                point: Point { then: Some((class @ PointClass::Atomic, _)), .. },
+                ..
+            } = step
+            {
+                *class = PointClass::Locked;
+            }
+        }
+        Self { seed: self.seed, rules, moves }
     }
 
     /// Its cost of work must be the current one.

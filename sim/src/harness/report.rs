@@ -9,11 +9,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::io::Write;
-use std::sync::{Once, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
-
-/// A process prints this warning once, however many of its tests have it.
-pub(super) const UNEXPLORED: &str = "threads overlapped, and races on plain locks and atomics were not explored. This explores them";
 
 /// What some runs have shown.
 #[derive(Serialize, Deserialize)]
@@ -165,14 +162,7 @@ impl Report {
     }
 
     pub(super) fn announce_warnings(&self) {
-        static UNEXPLORED_IS_SAID: Once = Once::new();
-        for warning in self.warnings() {
-            if warning.starts_with(UNEXPLORED) {
-                UNEXPLORED_IS_SAID.call_once(|| self.announce(warning));
-            } else {
-                self.announce(warning);
-            }
-        }
+        self.warnings().iter().for_each(|warning| self.announce(warning));
     }
 
     pub(crate) fn announce(&self, text: &str) {

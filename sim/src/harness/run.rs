@@ -31,8 +31,6 @@ pub(super) struct Run {
     pub(super) digest: u64,
     pub(super) schedule: Schedule,
     pub(super) sometimes: Sometimes,
-    /// Two threads were free to run the scenario's code side by side.
-    pub(super) could_overlap: bool,
     pub(super) summary: Option<Carried>,
     pub(super) tool_files: Vec<ToolFile>,
     /// If its plan asked for one, or there may be no other run to ask.
@@ -71,7 +69,6 @@ impl Run {
         let outcome = verdict.as_ref().ok().filter(|_| wanted.summary);
         let summary = outcome.map(|outcome| Carried(Summary::of(&record.trace, outcome)));
         let (sometimes, real_time) = (sometimes(&record.trace), Duration::ZERO);
-        let could_overlap = super::overlap::could_overlap(&record.trace);
         let result = result.filter(|_| wanted.summary);
         let mut run = Self {
             verdict,
@@ -79,7 +76,6 @@ impl Run {
             digest,
             schedule,
             sometimes,
-            could_overlap,
             summary,
             tool_files: Vec::new(),
             record: None,

@@ -9,6 +9,7 @@ use crate::search::burst::Trigger;
 use crate::search::class::SWITCH_POINT;
 use crate::search::exhaustive::{Fork, Tree};
 use crate::search::guide::Method;
+use crate::search::holding::Hold;
 use crate::search::order::Stretch;
 use crate::search::script::{Cost, Move};
 use reloop_model::{Access, ThreadId};
@@ -27,6 +28,7 @@ const FEW_CHOICES: usize = 4;
 /// With more moves than this, the failure is first looked for in bursts.
 const MANY_MOVES: usize = 100;
 const MOST_BURSTS: u64 = 60;
+const MOST_HOLDS: usize = 400;
 /// How much further a thread is let go when it should run until it waits.
 const RUN_ON: u64 = 500 * SWITCH_POINT;
 
@@ -91,7 +93,10 @@ pub(super) fn shrink(job: Job, plan: &Plan, failed: Run, limit: Duration) -> (Pl
         shrinker.run_on();
         shrinker.drop_moves();
         shrinker.lower_choices();
-        if (rank(&shrinker.best), shrinker.eager.len()) == before && !shrinker.look_elsewhere() {
+        if (rank(&shrinker.best), shrinker.eager.len()) == before
+            && !shrinker.hold_back()
+            && !shrinker.look_elsewhere()
+        {
             break;
         }
     }
@@ -265,6 +270,26 @@ impl Shrinker<'_> {
             |shrinker| shrinker.best.schedule.moves.len(),
             |shrinker, part| shrinker.attempt_moves(without(&shrinker.best.schedule.moves, part)),
         );
+    }
+
+    /// Looks for the failure again with one forced switch, or else two, at the places of the present ones.
+    fn hold_back(&mut self) -> bool {
+        let (switches, choices) = (Cost::of(&self.best.schedule.moves).switches, self.choices());
+        if switches < 2 || !self.best.schedule.moves.iter().any(Move::is_at_atomic) {
+            return false;
+        }
+        let holds = [0, 1].map(|visits| Hold::all(&self.best.schedule.turns, visits)).concat();
+        let singles = Vec::from_iter(holds.iter().map(|hold| Arc::from([*hold])));
+        let pairs = holds.iter().enumerate().flat_map(|(index, second)| {
+            holds[..=index].iter().map(|first| Arc::from([*first, *second]))
+        });
+        let pairs = Vec::from_iter(pairs.take(if switches > 2 { MOST_HOLDS } else { 0 }));
+        [singles, pairs].into_iter().any(|sets: Vec<Arc<[Hold]>>| {
+            let mut attempts = sets.iter().cycle().take(MOST_HOLDS.min(24 * sets.len())).zip(0..);
+            attempts.any(|(holds, seed)| {
+                self.attempt(Method::Holding(holds.clone(), seed, choices.clone()))
+            })
+        })
     }
 
     /// Edits end in a local minimum. A small scenario can be searched whole for a lower one.

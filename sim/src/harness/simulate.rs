@@ -3,7 +3,7 @@
 use super::identity::Identity;
 use super::investigate::Finding;
 use super::jobs::{Job, Jobs};
-use super::report::{Extent, Pass, UNEXPLORED, announce};
+use super::report::{Extent, Pass, announce};
 use super::run::Run;
 use super::server::first_plan;
 use super::sweep::Seeds;
@@ -14,9 +14,12 @@ use crate::failure::{Cause, FailureKind, Origin, count, timeline};
 use crate::os::Config;
 use crate::schedule::{Detail, Plan, PointClass};
 use crate::seal::Link;
+use crate::search::Step;
 use crate::search::guide::{Method, Rules};
 use crate::search::points::Classes;
-use crate::search::profile::{MORE_PROFILED_SEEDS, MOST_PROFILED_TURNS, PROFILED_SEED, Profile};
+use crate::search::profile::{
+    MORE_PROFILED_SEEDS, MOST_PROFILED_TURNS, PROFILED_SEED, Profile, shares_atomics,
+};
 use crate::{Failure, Summary};
 use std::sync::Arc;
 
@@ -113,26 +116,42 @@ impl<'a> Test<'a> {
     /// Returns the first of its runs that failed, if one did. A failure that would cost as much to
     /// find again is reported at once.
     fn make_profile(&mut self) -> Result<Option<Finding>, Failure> {
-        let detail = Detail { turns: MOST_PROFILED_TURNS, ..Detail::default() };
-        let more = MORE_PROFILED_SEEDS.into_iter().filter(|_| self.uses_hooks());
-        let (mut turns, mut found) = (Vec::new(), None);
-        for seed in [PROFILED_SEED].into_iter().chain(more) {
-            let plan = Plan { seed, ..self.plan.guided(Method::Profile) };
-            let mut run = self.job().run(&plan.with(detail));
-            turns.push(std::mem::take(&mut run.schedule.turns));
-            let is_costly = run.is_endless() || run.schedule.was_cut_off;
-            if run.verdict.is_err() && (found.is_none() || is_costly) {
-                let is_final =
-                    is_costly || run.cause().is_some_and(|it| it.kind == FailureKind::Setup);
-                let finding = Finding::failed(plan, run, Origin::Seed { seed, tried: 1 });
-                if is_final {
-                    return Err(self.investigate(finding));
+        let mut found = None;
+        let survey = Plan { seed: PROFILED_SEED, ..self.plan.guided(Method::Survey) };
+        let mut plan = Plan { seed: PROFILED_SEED, ..self.plan.guided(Method::Profile) };
+        let more_seeds =
+            match self.uses_hooks() || shares_atomics(&self.profile_run(survey, &mut found)?) {
+                true => &MORE_PROFILED_SEEDS[..],
+                false => {
+                    // Most seeds will have no such points, and the profile must fit those.
+                    let between = &mut plan.guide.rules.numbering.between;
+                    *between = between.without(Classes::of(&[PointClass::Locked]));
+                    &[]
                 }
-                found = Some(finding);
-            }
+            };
+        let mut turns = Vec::new();
+        for &seed in [PROFILED_SEED].iter().chain(more_seeds) {
+            turns.push(self.profile_run(Plan { seed, ..plan.clone() }, &mut found)?);
         }
         self.plan.guide.profile = Some(Arc::new(Profile::of(&turns)));
         Ok(found)
+    }
+
+    fn profile_run(&self, plan: Plan, found: &mut Option<Finding>) -> Result<Vec<Step>, Failure> {
+        let mut run =
+            self.job().run(&plan.with(Detail { turns: MOST_PROFILED_TURNS, ..Detail::default() }));
+        let turns = std::mem::take(&mut run.schedule.turns);
+        let is_costly = run.is_endless() || run.schedule.was_cut_off;
+        if run.verdict.is_err() && (found.is_none() || is_costly) {
+            let is_final = is_costly || run.cause().is_some_and(|it| it.kind == FailureKind::Setup);
+            let origin = Origin::Seed { seed: plan.seed, tried: 1 };
+            let finding = Finding::failed(plan, run, origin);
+            if is_final {
+                return Err(self.investigate(finding));
+            }
+            *found = Some(finding);
+        }
+        Ok(turns)
     }
 
     /// The profile's runs are runs of the first seeds too, so a failure of theirs stands even if no
@@ -220,7 +239,6 @@ impl<'a> Test<'a> {
     ) -> Result<Pass, Failure> {
         let never = totals.sometimes.iter().filter(|(_, (held, _))| !held);
         let never = Vec::from_iter(never.map(|(label, (_, site))| format!("{label:?} at {site}")));
-        let is_unexplored = totals.could_overlap && !self.uses_hooks();
         let mut pass = self.call.pass(totals, extent, self.jobs.caveat.clone());
         warnings.append(&mut pass.warnings);
         if pass.named.is_none() && !never.is_empty() {
@@ -234,8 +252,11 @@ impl<'a> Test<'a> {
         if pass.runs == 0 {
             warnings.push("this shard has none of the seeds, so nothing was simulated".into());
         }
-        if is_unexplored {
-            warnings.push(format!("{UNEXPLORED}: {}", self.identity.built(true)));
+        if crate::capture::has_own_allocator() && !self.uses_hooks() {
+            let cause = "its `#[global_allocator]` does not use `malloc`, so no thread was switched at a lock";
+            let advice =
+                format!("Put `#[cfg(not(test))]` on it, or run: {}", self.identity.built(true));
+            warnings.push(format!("{cause}. {advice}"));
         }
         if let (Some(named), None) = (&pass.named, self.options.exhaustive) {
             let rarities = Summary::rarities(&named.summary.0).into_iter();

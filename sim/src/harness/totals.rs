@@ -29,7 +29,6 @@ pub(super) struct Totals {
     /// The runs in `summary`.
     pub(super) summarised: u64,
     pub(super) sometimes: BTreeMap<Text, (bool, Site)>,
-    pub(super) could_overlap: bool,
     pub(super) has_no_native_form: bool,
     /// Each with the first place at which it was made.
     pub(super) remarks: BTreeMap<(Topic, String), (u64, Remark)>,
@@ -39,14 +38,12 @@ pub(super) struct Totals {
 
 impl Totals {
     pub(super) fn add(&mut self, run: Run, place: u64, summarise: bool) {
-        let Run { schedule, digest, sometimes, summary, result, could_overlap, tool_files, .. } =
-            run;
+        let Run { schedule, digest, sometimes, summary, result, tool_files, .. } = run;
         self.runs += 1;
         self.steps += schedule.steps;
         self.virtual_time = self.virtual_time.saturating_add(schedule.virtual_time);
         // A sum, so that the order in which runs end does not matter.
         self.digest = self.digest.wrapping_add(mix(place, digest));
-        self.could_overlap |= could_overlap;
         self.has_no_native_form |= schedule.has_no_native_form;
         self.note_schedule(schedule.hash, place);
         for remark in schedule.remarks {
@@ -104,7 +101,6 @@ impl Totals {
         self.steps += other.steps;
         self.virtual_time = self.virtual_time.saturating_add(other.virtual_time);
         self.digest = self.digest.wrapping_add(other.digest);
-        self.could_overlap |= other.could_overlap;
         self.has_no_native_form |= other.has_no_native_form;
         for (place, remark) in other.remarks.into_values() {
             self.note_remark(remark, place);

@@ -3,14 +3,17 @@
 use super::plain::{self, Ending};
 use super::stage::Stage;
 use crate::os::World;
-use crate::os::net::{Fabric, HostId, Names, Site, lock};
+use crate::os::net::{Fabric, HostId, Names, Site};
 use crate::schedule::{Mishap, ProcessId};
 use futures_util::future::{AbortHandle, Abortable, BoxFuture, FutureExt, LocalBoxFuture, Shared};
+use reloop::platform::{Internal, Mutex};
 use reloop::{Builder, Completion, Context, Error, Reactor, Result};
 use std::fmt;
+use std::future::poll_fn;
 use std::net::IpAddr;
 use std::panic::Location;
-use std::sync::{Arc, Mutex};
+use std::pin::pin;
+use std::sync::Arc;
 use std::time::SystemTime;
 use tokio::sync::oneshot;
 
@@ -59,6 +62,7 @@ struct Life {
 impl Host {
     #[track_caller]
     pub(super) fn add(stage: &Stage, name: &str, start: Start) -> Result<Self> {
+        let _internal = Internal::begin();
         let id = stage.with_names(|names| names.add(name)).map_err(Error::Invalid)?;
         let name = stage.with_names(|names| names.name(id).to_owned());
         let (stage, life) = (stage.clone(), Mutex::default());
@@ -89,7 +93,7 @@ impl Host {
     pub fn started(&self) -> impl Future<Output = Result<()>> + Send + use<> {
         let (_, process) = self.condition();
         let started = match self.0.start {
-            Start::Reactor(..) => lock(&self.0.life).main.as_ref().map(|main| main.1.clone()),
+            Start::Reactor(..) => self.0.life.lock().main.as_ref().map(|main| main.1.clone()),
             Start::Plain(_) => self.is_up().then(|| async { Ok(()) }.boxed().shared()),
         };
         self.while_up(process, started)
@@ -109,7 +113,7 @@ impl Host {
         let has_reactor = matches!(self.0.start, Start::Reactor(..));
         assert!(has_reactor, "host {:?} has no reactor; use `run_fn`", self.name());
         let (main, process) = {
-            let life = lock(&self.0.life);
+            let life = self.0.life.lock();
             (life.main.as_ref().map(|(context, _)| context.clone()), life.process)
         };
         let mut task = None;
@@ -207,22 +211,24 @@ impl Host {
     }
 
     pub(super) fn condition(&self) -> (Condition, ProcessId) {
-        let life = lock(&self.0.life);
+        let life = self.0.life.lock();
         (life.condition, life.process)
     }
 
     pub(super) fn pause_in(&self, world: &Arc<World>, site: Site) {
+        let _internal = Internal::begin();
         world.settle(self.condition().1);
         let (Condition::Running, process) = self.condition() else { return };
-        lock(&self.0.life).condition = Condition::Paused;
+        self.0.life.lock().condition = Condition::Paused;
         Fabric::of(world).record("pauses", self.0.name.clone(), site);
         world.freeze(process, false);
         self.stop_if_own(world, process, site);
     }
 
     fn resume_in(&self, world: &Arc<World>, site: Site) {
+        let _internal = Internal::begin();
         let (Condition::Paused, process) = self.condition() else { return };
-        lock(&self.0.life).condition = Condition::Running;
+        self.0.life.lock().condition = Condition::Running;
         Fabric::of(world).record("resumes", self.0.name.clone(), site);
         world.thaw(process);
     }
@@ -236,9 +242,10 @@ impl Host {
     }
 
     fn go_down(&self, world: &Arc<World>, loses_power: bool, site: Site) {
+        let _internal = Internal::begin();
         world.settle(self.condition().1);
         let (Condition::Running | Condition::Paused, process) = self.condition() else { return };
-        let life = std::mem::replace(&mut *lock(&self.0.life), Life { process, ..Life::default() });
+        let life = std::mem::replace(&mut *self.0.life.lock(), Life { process, ..Life::default() });
         let action = if loses_power { "crashes" } else { "kills" };
         Fabric::of(world).record(action, self.0.name.clone(), site);
         world.freeze(process, true);
@@ -263,6 +270,7 @@ impl Host {
 
     /// Resumes or restarts it, whichever it needs.
     pub(super) fn revive(&self, site: Site) {
+        let _internal = Internal::begin();
         let Stage::Simulated(world) = &self.0.stage else { return };
         self.resume_in(world, site);
         if !self.is_up() {
@@ -279,7 +287,7 @@ impl Host {
     #[track_caller]
     fn boot(&self, is_restart: bool) -> Result<()> {
         let (process, platform) = self.0.stage.new_process(self.0.id);
-        *lock(&self.0.life) = Life { condition: Condition::Running, process, ..Life::default() };
+        *self.0.life.lock() = Life { condition: Condition::Running, process, ..Life::default() };
         let (builder, set_up) = match &self.0.start {
             Start::Reactor(builder, set_up) => (builder.clone().name(self.name()), set_up.clone()),
             Start::Plain(main) => return self.boot_plain(process, main.clone()),
@@ -289,13 +297,13 @@ impl Host {
         let started = context.launch(move || async move {
             let outcome = set_up(reactor).await;
             outcome.inspect_err(|error| {
-                if is_restart && !lock(&host.0.life).is_closing {
+                if is_restart && !host.0.life.lock().is_closing {
                     host.fail_to_restart(error);
                 }
             })
         });
         let started = async { started.await? }.boxed().shared();
-        let mut life = lock(&self.0.life);
+        let mut life = self.0.life.lock();
         if life.process == process && life.condition != Condition::Down {
             life.main = Some((context, started));
         }
@@ -333,7 +341,7 @@ impl Host {
         F: Future<Output = Result<T>>,
     {
         let (waiter, registration) = AbortHandle::new_pair();
-        let mut life = lock(&self.0.life);
+        let mut life = self.0.life.lock();
         let is_alive = life.process == process && life.condition != Condition::Down;
         life.waiters.push(waiter);
         drop(life);
@@ -341,19 +349,25 @@ impl Host {
         let host = self.clone();
         async move {
             let down = || Error::other(format!("host {:?} is down", host.name()));
-            Abortable::new(async { work.ok_or_else(down)?.await }, registration)
-                .await
-                .map_err(|_| down())?
+            let mut work =
+                pin!(Abortable::new(async { work.ok_or_else(down)?.await }, registration));
+            let outcome = poll_fn(|context| {
+                let _internal = Internal::begin();
+                work.as_mut().poll(context)
+            });
+            outcome.await.map_err(|_| down())?
         }
     }
 
     pub(super) fn close(&self) -> Option<Completion<()>> {
-        let mut life = lock(&self.0.life);
+        let _internal = Internal::begin();
+        let mut life = self.0.life.lock();
         life.is_closing = true;
         if let (Start::Plain(_), Stage::Simulated(world)) = (&self.0.start, &self.0.stage) {
             // Nothing can ask it to end.
             let process = life.process;
             drop(life);
+            world.settle(process);
             world.freeze(process, true);
             return None;
         }
@@ -364,7 +378,7 @@ impl Host {
     }
 
     pub(super) fn forget(&self) {
-        let _life = std::mem::take(&mut *lock(&self.0.life));
+        let _life = std::mem::take(&mut *self.0.life.lock());
     }
 }
 

@@ -133,14 +133,30 @@ impl Network {
         }
     }
 
-    /// As [`host_fn`](Self::host_fn), for a `main` that runs on a current-thread tokio runtime of
-    /// its own. The tasks that it spawns go on after it has returned.
+    /// As [`host_fn`](Self::host_fn), for a `main` that runs on a tokio runtime of its own, with a
+    /// worker for each core, as under `#[tokio::main]`. Its tasks go on after it has returned.
     #[track_caller]
     pub fn host_async<F>(&self, name: &str, main: impl Fn() -> F + Send + Sync + 'static) -> Host
     where
         F: Future<Output = Result<(), Box<dyn Error + Send + Sync>>>,
     {
-        self.host_fn(name, move || plain::on_own_runtime(async { main().await }))
+        let runtime = tokio::runtime::Builder::new_multi_thread;
+        self.host_fn(name, move || plain::on_own_runtime(runtime(), async { main().await }))
+    }
+
+    /// As [`host_async`](Self::host_async), but all its tasks run on one thread, as under
+    /// `#[tokio::main(flavor = "current_thread")]`.
+    #[track_caller]
+    pub fn host_async_current_thread<F>(
+        &self,
+        name: &str,
+        main: impl Fn() -> F + Send + Sync + 'static,
+    ) -> Host
+    where
+        F: Future<Output = Result<(), Box<dyn Error + Send + Sync>>>,
+    {
+        let runtime = tokio::runtime::Builder::new_current_thread;
+        self.host_fn(name, move || plain::on_own_runtime(runtime(), async { main().await }))
     }
 
     /// As [`host_async`](Self::host_async), for a `main` that names its own error, as one that

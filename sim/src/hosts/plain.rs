@@ -22,8 +22,11 @@ pub(super) fn spawn(
 }
 
 /// Runs `main` on a new tokio runtime, which then goes on with the tasks that are left.
-pub(super) fn on_own_runtime(main: impl Future<Output = Ending>) -> Ending {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+pub(super) fn on_own_runtime(
+    mut runtime: tokio::runtime::Builder,
+    main: impl Future<Output = Ending>,
+) -> Ending {
+    runtime.enable_all().build()?.block_on(async {
         main.await?;
         std::future::pending().await
     })

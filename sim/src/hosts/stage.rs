@@ -1,14 +1,14 @@
 //! The run that hosts belong to, which is simulated or native.
 
 use super::Host;
-use crate::os::net::{Fabric, HostId, Names, Site, lock};
+use crate::os::net::{Fabric, HostId, Names, Site};
 use crate::os::{Config, Hosts, World, here};
 use crate::run::native::{self, Recorder};
 use crate::run::platform_for;
 use crate::schedule::ProcessId;
 use futures_util::future::{AbortHandle, AbortRegistration};
-use reloop::platform::{Access, Platform};
-use std::sync::{Arc, Mutex, OnceLock};
+use reloop::platform::{Access, Internal, Mutex, Platform};
+use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -32,6 +32,7 @@ impl Stage {
     }
 
     pub(super) fn roster(&self) -> &Roster {
+        let _internal = Internal::begin();
         let hosts = self.hosts().get_or_init(|| Box::new(Roster::default()));
         hosts.downcast_ref().expect("only this gives a run its hosts")
     }
@@ -106,21 +107,21 @@ pub(super) struct Roster {
 
 impl Roster {
     pub(super) fn add(&self, host: Host) {
-        lock(&self.hosts).push(host);
+        self.hosts.lock().push(host);
     }
 
     pub(super) fn hosts(&self) -> Vec<Host> {
-        lock(&self.hosts).clone()
+        self.hosts.lock().clone()
     }
 
     pub(super) fn begin_seeded_faults(&self) -> AbortRegistration {
         let (handle, registration) = AbortHandle::new_pair();
-        lock(&self.injectors).push(handle);
+        self.injectors.lock().push(handle);
         registration
     }
 
     pub(super) fn end_seeded_faults(&self) {
-        let injectors = std::mem::take(&mut *lock(&self.injectors));
+        let injectors = std::mem::take(&mut *self.injectors.lock());
         injectors.iter().for_each(AbortHandle::abort);
     }
 }
@@ -130,7 +131,7 @@ impl Roster {
 pub(crate) fn sleep_until_close(length: Duration) {
     let Some(stage) = Stage::current() else { return reloop::thread::sleep(length) };
     reloop::platform::sleep_unless(length, |waker| {
-        let (is_closing, sleepers) = &mut *lock(&stage.roster().closing);
+        let (is_closing, sleepers) = &mut *stage.roster().closing.lock();
         sleepers.push(waker.clone());
         *is_closing
     });
@@ -140,7 +141,7 @@ pub(crate) fn sleep_until_close(length: Duration) {
 pub(crate) fn close_all() {
     let Some(stage) = Stage::current() else { return };
     let roster = stage.roster();
-    let (_, sleepers) = std::mem::replace(&mut *lock(&roster.closing), (true, Vec::new()));
+    let (_, sleepers) = std::mem::replace(&mut *roster.closing.lock(), (true, Vec::new()));
     sleepers.into_iter().for_each(Waker::wake);
     roster.end_seeded_faults();
     for closed in Vec::from_iter(roster.hosts().iter().filter_map(Host::close)) {
@@ -148,7 +149,7 @@ pub(crate) fn close_all() {
     }
     // They would keep the native run's recorder alive.
     if let Stage::Native(_) = stage {
-        let hosts = std::mem::take(&mut *lock(&roster.hosts));
+        let hosts = std::mem::take(&mut *roster.hosts.lock());
         hosts.iter().for_each(Host::forget);
     }
 }

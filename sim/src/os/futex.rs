@@ -13,6 +13,9 @@ impl World {
 
     /// For a word that has the expected value. A return with no wake is allowed, as it is to Linux.
     pub(crate) fn futex_wait(&self, address: usize, limit: Option<Duration>) -> Answer {
+        if self.wakes_spuriously() {
+            return Ok(0);
+        }
         // Real time never stands still: std waits again until more than its limit has passed.
         let until = limit.map(|limit| self.after(limit.max(Duration::from_nanos(1))));
         let mut state = self.lock();

@@ -31,7 +31,7 @@ pub(crate) fn drive(world: &Arc<World>, scenario: &Scenario) {
 fn drive_or_panic(world: &Arc<World>, scenario: &Scenario) {
     crate::capture::keep_linked();
     let coroutines = Vec::with_capacity(ROOM_FOR_THREADS);
-    let _membership = here::enter(world);
+    let (_membership, _internal) = (here::enter(world), reloop::platform::Internal::begin());
     let mut driver = ManuallyDrop::new(Driver {
         world,
         #[cfg(not(captures))]

@@ -6,16 +6,16 @@
 
 use super::loops::{tokio_builder, under_own_name};
 use super::platform::{park, waker};
-use crate::os::net::lock;
 use crate::os::{World, clock};
 use crate::schedule::{Condition, IdleLoop, Mishap};
 use crate::threads::captures;
 use reloop::platform::{Driver, LoopRuntime, Turn, Wait};
+use reloop::platform::{Internal, Mutex};
 use reloop::time::Instant;
 use reloop_model::ThreadId;
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Poll, Wake, Waker};
 use tokio::runtime::{Handle, Runtime, RuntimeMetrics};
 
@@ -99,17 +99,18 @@ impl LazyRuntime {
         if world.has_read_clock.load(Relaxed) {
             world.lock().look_at_conditions();
         }
-        *lock(&self.runtime) = Some(Owned(Some(runtime)));
+        *self.runtime.lock() = Some(Owned(Some(runtime)));
         Some(handle)
     }
 
     fn take(&self) -> Option<Owned> {
-        lock(&self.runtime).take()
+        self.runtime.lock().take()
     }
 }
 
 impl LoopRuntime for LazyRuntime {
     fn handle(&self) -> Option<&Handle> {
+        let _internal = Internal::begin();
         self.handle.get_or_init(|| self.build()).as_ref()
     }
 
@@ -156,11 +157,12 @@ impl LazyDriver {
         waker: &Waker,
     ) -> Option<bool> {
         let mut has_jobs_left = false;
-        self.runtime.handle()?.block_on(poll_fn(|cx| {
+        let (handle, internal) = (self.runtime.handle()?, Internal::begin());
+        handle.block_on(poll_fn(|cx| {
             if self.is_in_use() {
                 return Poll::Ready(Some(has_jobs_left));
             }
-            let outcome = turn(waker);
+            let outcome = internal.suspend(|| turn(waker));
             has_jobs_left = matches!(outcome, Turn::Again);
             match outcome {
                 Turn::Idle(until) if !self.is_in_use() => park(&self.world, Wait::Idle, until),
@@ -207,10 +209,9 @@ impl Driver for LazyDriver {
 
     fn run(self: Box<Self>, turn: &mut dyn FnMut(&Waker) -> Turn) {
         let waker = waker(&self.world);
-        self.runtime
-            .usage
-            .own_loop
-            .get_or_init(|| (reloop::platform::current_thread(), waker.clone()));
+        let (internal, own_loop) = (Internal::begin(), &self.runtime.usage.own_loop);
+        own_loop.get_or_init(|| (reloop::platform::current_thread(), waker.clone()));
+        drop(internal);
         if !self.await_first_job(turn, &waker) {
             return;
         }
@@ -225,6 +226,7 @@ impl Driver for LazyDriver {
 impl Drop for LazyDriver {
     /// The runtime's tasks end with the loop, on its thread.
     fn drop(&mut self) {
+        let _internal = Internal::begin();
         self.runtime.usage.end();
         drop(self.runtime.take());
     }

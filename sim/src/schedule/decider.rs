@@ -75,10 +75,6 @@ pub(super) struct Decider {
     explanation: Option<Explanation>,
 }
 
-fn may_hold_any_lock(op: Op) -> bool {
-    op.is_atomic() && op.access != Access::Yield
-}
-
 impl Decider {
     pub(super) fn new(plan: &Plan) -> Self {
         let (strategy, attention) = plan.guide.strategy(plan.seed);
@@ -146,8 +142,8 @@ impl Decider {
 
     /// For an atomic operation that passes with no decision.
     #[inline(always)]
-    pub(super) fn skip(&mut self, me: ThreadId) {
-        self.threads[me.0 as usize].trail.skip();
+    pub(super) fn skip(&mut self, me: ThreadId, class: PointClass) {
+        self.threads[me.0 as usize].trail.skip(class);
     }
 
     #[inline(always)]
@@ -180,7 +176,7 @@ impl Decider {
         let trail = &mut self.threads[thread.0 as usize].trail;
         let (class, position) = (trail.extend(op, self.grain), trail.position());
         self.ready.describe(Candidate { thread, position, op, since: self.turns, class });
-        self.stopped_at_atomics += u32::from(may_hold_any_lock(op));
+        self.stopped_at_atomics += u32::from(op.may_hold_any_lock());
     }
 
     /// `me` has given way: at a switch point, or else for a wait or for good.
@@ -332,7 +328,7 @@ impl Decider {
             }
         }
         let op = self.next_op(pick);
-        self.stopped_at_atomics -= u32::from(may_hold_any_lock(op));
+        self.stopped_at_atomics -= u32::from(op.may_hold_any_lock());
         self.note_step(pick, op);
         if let Some(history) = &mut self.history {
             history.step(pick, recording.trace().thread(pick).kind, op);

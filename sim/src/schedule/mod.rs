@@ -35,6 +35,8 @@ mod table;
 pub(crate) use clock::AlarmKey;
 pub(crate) use conditions::Condition;
 pub(crate) use mishap::{Ending, Hold, Mishap};
+#[cfg(kernel)]
+pub(crate) use pace::SAMPLE_PERIOD;
 pub(crate) use plan::{Detail, Limits, Plan};
 pub(crate) use recorder::{MOST_REMARKS, Recording};
 pub(crate) use results::{Record, Remark, Returned, Schedule, Topic, as_json};

@@ -9,11 +9,17 @@ use crate::search::guide::WorkCost;
 /// What one step adds to the effort. The others are parts or multiples of it.
 pub(super) const STEP: u64 = 256;
 pub(super) const ATOMIC: u64 = 1;
+/// One patched instruction in this many is a sample. It is prime, so that a loop's samples fall on
+/// each of its instructions in turn.
+pub(crate) const SAMPLE_PERIOD: u32 = 251;
+pub(super) const SAMPLE: u64 = SAMPLE_PERIOD as u64 * ATOMIC;
 pub(super) const CLOCK_READ: u64 = STEP / 4;
 /// These two are for a thread that waits while no other has anything to do. The first may also be
 /// one that works and is polite, such as a tokio runtime whose tasks yield.
 pub(super) const LIKELY_WAIT: u64 = 4 * STEP;
 pub(super) const SURE_WAIT: u64 = 64 * STEP;
+/// For a sample that finds a thread spinning, and so stands for many rounds.
+pub(super) const SAMPLED_WAIT: u64 = 4 * SURE_WAIT;
 
 const BETWEEN_TICKS: u64 = 64 * STEP;
 /// While a deadline cuts each tick short.

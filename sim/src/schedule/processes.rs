@@ -29,8 +29,9 @@ impl Transitions {
 
 /// Whether a thread that is stopped at `op` may well hold a lock in a static, which all hosts share.
 fn may_be_inside_library(op: Op) -> bool {
-    use PointClass::{Atomic, Clock, File, Wake};
-    matches!(op.class, File | Wake | Clock | Atomic) && op.access != Access::Yield
+    use PointClass::{Clock, File, Wake};
+    op.may_hold_any_lock()
+        || (matches!(op.class, File | Wake | Clock) && op.access != Access::Yield)
 }
 
 impl Scheduler {

@@ -1,17 +1,17 @@
 //! What a simulated thread calls to give way, to block and to end.
 
 use super::decider::Scene;
-use super::table::{Series, Status};
+use super::table::{Series, Status, Table};
 use super::{
     AlarmKey, Blocked, Limits, Mishap, Next, Phase, Plan, Record, Schedule, State, membership, pace,
 };
-use crate::search::attention::AtomicUse;
+use crate::search::attention::{AtomicUse, Watch};
 use crate::search::points::Classes;
 use crate::search::random::mix;
 use crate::search::{Op, PointClass};
 use crate::threads::{self, Gate, Guard, Lock, Stack, captures};
 use reloop::platform::{Object, Odds, current_thread};
-use reloop_model::{Access, Kind, ThreadId};
+use reloop_model::{Access, Kind, Site, ThreadId};
 use std::ops::{Deref, DerefMut};
 use std::panic::Location;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -29,12 +29,12 @@ pub(crate) enum Subject<'a> {
     Atomic(Atomic),
 }
 
-/// What a hook knows.
+/// What a hook or a patch knows.
 #[derive(Clone, Copy)]
 pub(crate) struct Atomic {
     /// Only if it is the same whenever the run is repeated.
     pub(crate) address: Option<usize>,
-    /// The return address, from the start of the program.
+    /// Where it is in the code.
     pub(crate) caller: usize,
     pub(crate) stack_pointer: usize,
     pub(crate) operation: AtomicUse,
@@ -195,6 +195,15 @@ impl Scheduler {
         heeded.is_none_or(|op| self.stop_at(state, me, op))
     }
 
+    /// What the calling thread is to do at its patched instructions, for now.
+    #[inline(always)]
+    pub(crate) fn watch(&self) -> Watch {
+        let Some((mut state, me)) = self.caller() else { return Watch::Samples };
+        let is_watched =
+            state.decider.has_class(PointClass::Locked) && state.threads.is_worth_watching(me);
+        if is_watched { state.decider.attention().watch() } else { Watch::Samples }
+    }
+
     fn stop_at<'a>(&'a self, mut state: Locked<'a>, me: ThreadId, op: Op) -> bool {
         let steps = state.threads.steps(me);
         let is_silent = match op.access {
@@ -286,6 +295,23 @@ impl Scheduler {
         if state.decider.take_probe_wait() {
             self.wait(state, me, Blocked::Probe, Some(self.now()));
         }
+    }
+
+    /// Whether the wait on a futex that the calling thread is about to begin ends at once, for no reason.
+    pub(crate) fn wakes_spuriously(&self) -> bool {
+        const CHOICE: &str = "a wait ends for no reason";
+        let Some((mut state, me)) = self.caller() else { return false };
+        let is_eligible = state.phase() == Phase::Running && !state.threads.is_idle_loop(me);
+        let odds = state.decider.attention().spurious_wakes.filter(|_| is_eligible);
+        let value = odds.map_or(0, |odds| state.choose(CHOICE, odds));
+        if value != 0 {
+            let site = match self.keeps_stacks(&state) {
+                true => state.recording.site_of(Stack::here()),
+                false => Site::caller(),
+            };
+            state.record(self.now(), me, Kind::Chose { label: CHOICE.into(), value, site });
+        }
+        value != 0
     }
 
     /// Blocks until a wake or `until`, and may return early. False if the caller is no simulated
@@ -473,38 +499,57 @@ fn arrive_at_step(state: &mut State, me: ThreadId, op: Op<Subject>) -> Option<Op
     Some(Op { class: op.class, access: op.access, object, site: op.site, code: 0 })
 }
 
+/// Adds the effort of something that a thread may do over and over, and says what its series looks like.
+#[inline(always)]
+fn count_attempt(state: &mut State, me: ThreadId, op: Op<Subject>) -> Series {
+    let threads = &mut state.threads;
+    let (series, effort, of_wait) = match (op.class, op.object) {
+        (PointClass::Poll, _) => (threads.count_attempt(me, false), pace::STEP, pace::LIKELY_WAIT),
+        (PointClass::Atomic, Subject::Atomic(it)) if it.operation.is_done => {
+            (threads.count_attempt(me, it.operation.has_changed), pace::ATOMIC, pace::LIKELY_WAIT)
+        }
+        (PointClass::Sample, Subject::Atomic(it)) => {
+            // With no deadline to reach, it may as well be a delay loop, which must not seem endless.
+            let series = threads.count_sample(me, it.operation);
+            (series, pace::SAMPLE, if state.has_deadline() { pace::SAMPLED_WAIT } else { 0 })
+        }
+        _ => return Series::Short,
+    };
+    let is_waiting = series == Series::Waiting && state.decider.are_others_yielding();
+    state.pace.add(effort + if is_waiting { of_wait } else { 0 });
+    series
+}
+
 /// Counts the point, and returns what to decide at if the strategy heeds it or time is due. Nearly
 /// all calls of the hooks end here, so it does as little as it can.
 #[inline(always)]
 fn arrive_at_optional_point(state: &mut State, me: ThreadId, op: Op<Subject>) -> Option<Op> {
+    let series = count_attempt(state, me, op);
     let State { decider, threads, pace, locks, transitions, budget, .. } = state;
     let (class, has_class) = (op.class, decider.has_class(op.class));
     if has_class {
         decider.count_point(me, class);
     }
     // A debug build has one copy of each operation, so the depth must tell its callers apart.
-    let code_of = |threads: &super::table::Table, atomic: Atomic| {
-        (mix(atomic.caller as u64, threads.depth(me, atomic.stack_pointer) as u64) as u16).max(1)
+    let code_of = |threads: &Table, atomic: Atomic| {
+        atomic
+            .operation
+            .code(mix(atomic.caller as u64, threads.depth(me, atomic.stack_pointer) as u64))
     };
-    let (mut access, mut must_decide) = (op.access, false);
-    let attempt = match op.object {
-        Subject::Atomic(it) => {
-            it.operation.is_done.then_some((pace::ATOMIC, it.operation.has_changed))
-        }
-        _ => (class == PointClass::Poll).then_some((pace::STEP, false)),
-    };
-    if let Some((effort, has_changed)) = attempt {
-        let series = threads.count_attempt(me, has_changed);
-        let is_waiting = series == Series::Waiting && decider.are_others_yielding();
-        pace.add(effort + if is_waiting { pace::LIKELY_WAIT } else { 0 });
-        if series != Series::Short && (pace.is_due() || (has_class && decider.has_ready_thread())) {
-            (access, must_decide) = (Access::Yield, true);
-        }
-    }
+    let is_allowed =
+        |threads: &Table| !threads.is_frozen(me) && !transitions.is_settling(threads.process(me));
+    // A thread that is only busy may be inside a lock, and so yields only where it could be preempted.
+    let is_only_busy = series == Series::Busy && !pace.is_due();
+    let may_yield =
+        has_class && decider.has_ready_thread() && (!is_only_busy || is_allowed(threads));
+    let mut must_decide = series != Series::Short && (pace.is_due() || may_yield);
+    let mut access = if must_decide { Access::Yield } else { op.access };
     let is_heeded = match op.object {
         Subject::Atomic(atomic) => {
             !must_decide
-                && decider.attention().heeds_atomic(atomic.operation, || code_of(threads, atomic))
+                && decider
+                    .attention()
+                    .heeds_atomic(class, atomic.operation, || code_of(threads, atomic))
         }
         _ if class == PointClass::Clock => {
             pace.add(pace::CLOCK_READ);
@@ -518,14 +563,14 @@ fn arrive_at_optional_point(state: &mut State, me: ThreadId, op: Op<Subject>) ->
         _ => decider.attention().heeds(class),
     };
     let is_wanted = has_class && (is_heeded || decider.has_move(me));
-    let is_allowed = || !threads.is_frozen(me) && !transitions.is_settling(threads.process(me));
-    if !(must_decide || (is_wanted && is_allowed())) {
-        if class == PointClass::Atomic {
-            decider.skip(me);
+    if !(must_decide || (is_wanted && is_allowed(threads))) {
+        if matches!(class, PointClass::Atomic | PointClass::Locked) {
+            decider.skip(me, class);
         }
         return None;
     }
     let (object, code) = match op.object {
+        Subject::Atomic(_) if must_decide && !is_only_busy => (0, 0),
         Subject::Atomic(atomic) => {
             let address = atomic.address.filter(|_| !must_decide);
             (address.map_or(0, |it| locks.number(it as u64 | 1 << 63)), code_of(threads, atomic))

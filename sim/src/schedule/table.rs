@@ -1,6 +1,7 @@
 //! The threads of a run: what each is doing, and what it runs on.
 
 use super::{AlarmKey, MAIN, ROOM_FOR_THREADS};
+use crate::search::attention::AtomicUse;
 use crate::threads::{Gate, Stack, ThreadMemory};
 use reloop::platform::{ThreadBody, Wait};
 use reloop_model::ThreadId;
@@ -11,6 +12,13 @@ use std::task::Waker;
 /// A report needs where a thread is stuck, however early it stopped. A busy thread's later stacks are
 /// taken only near the run's end.
 const EARLY_STACKS: u32 = 1_000;
+
+// These count samples since a thread's latest step. Locks that spin before they sleep give up sooner.
+const SAMPLES_OF_SPIN: u32 = 3;
+const SAMPLES_OF_BUSY_SPELL: u32 = 64;
+/// From here on a thread is not worth a call at each of its patched instructions.
+const MOST_WATCHED_SAMPLES: u32 = 128;
+const MOST_WATCHED_SAMPLES_OF_SPIN: u32 = 6;
 
 /// Why a thread is not ready.
 #[derive(Clone, Copy)]
@@ -119,6 +127,9 @@ struct Thread {
     /// Since its latest step: its atomic operations and polls, and those since one changed a value.
     attempts: u32,
     idle_attempts: u32,
+    /// The same for the samples of its patched instructions.
+    samples: u32,
+    idle_samples: u32,
     clock_use: ClockUse,
     /// Where it last gave way in code that does not know of Reloop, if a report is being made.
     stack: Stack,
@@ -247,6 +258,7 @@ impl Table {
         let thread = self.get_mut(id);
         (thread.steps, thread.attempts, thread.idle_attempts) =
             (thread.steps.wrapping_add(1), 0, 0);
+        (thread.samples, thread.idle_samples) = (0, 0);
         if acts && thread.clock_use == ClockUse::Read {
             thread.clock_use = ClockUse::ReadAndActed;
         }
@@ -264,6 +276,26 @@ impl Table {
         } else {
             Series::Short
         }
+    }
+
+    pub(super) fn count_sample(&mut self, id: ThreadId, sample: AtomicUse) -> Series {
+        let thread = self.get_mut(id);
+        thread.samples = thread.samples.wrapping_add(1);
+        thread.idle_samples =
+            if sample.has_changed { 0 } else { thread.idle_samples.saturating_add(1) };
+        if SAMPLES_OF_SPIN <= if sample.is_pause { thread.samples } else { thread.idle_samples } {
+            Series::Waiting
+        } else if thread.samples.is_multiple_of(SAMPLES_OF_BUSY_SPELL) {
+            Series::Busy
+        } else {
+            Series::Short
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_worth_watching(&self, id: ThreadId) -> bool {
+        let thread = self.get(id);
+        thread.samples < MOST_WATCHED_SAMPLES && thread.idle_samples < MOST_WATCHED_SAMPLES_OF_SPIN
     }
 
     /// Returns whether the thread has read the clock and then taken a step, with no wait since. A

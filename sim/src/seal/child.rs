@@ -64,6 +64,8 @@ static BEFORE_MAIN: extern "C" fn() = {
         unsafe { libc::atexit(clean_up) };
         #[cfg(kernel)]
         {
+            // SAFETY: `main` has yet to start a thread.
+            unsafe { crate::capture::patch::begin(super::coverage::counters()) };
             crate::capture::heap::begin_set_up();
             if let Some((test_began, real_paths)) = &child.copy_of_files {
                 super::set_up::begin(*test_began, real_paths.iter().map(Into::into).collect());

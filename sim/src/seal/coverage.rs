@@ -35,6 +35,11 @@ fn own() -> &'static [AtomicU64] {
     }
 }
 
+#[cfg(kernel)]
+pub(super) fn counters() -> std::ops::Range<usize> {
+    reloop_coverage_counters[0]..reloop_coverage_counters[1]
+}
+
 pub(super) fn is_measured() -> bool {
     !own().is_empty()
 }

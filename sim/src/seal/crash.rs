@@ -9,7 +9,7 @@
 
 use super::rewinding::Worker;
 use super::{process, shared};
-use crate::capture::{heap, trap};
+use crate::capture::{heap, patch, trap};
 use crate::os::{here, real};
 use crate::schedule::Mishap;
 use crate::threads::{Stack, captures};
@@ -106,10 +106,20 @@ extern "C" fn on_signal(signal: c_int, info: &siginfo_t, context: &mut ucontext_
         libc::SIGABRT => "aborted",
         _ => "met an illegal instruction",
     };
+    let origin = match patch::origin_of(code as usize) {
+        None if matches!(signal, STUCK | HAS_GROWN) => return,
+        origin => origin.unwrap_or(code as usize),
+    };
     // SAFETY: invariant 1.
     let worker = unsafe { WORKER.load(Relaxed).cast::<Worker>().as_ref() };
     match worker.filter(|_| PROCESS.load(Relaxed) == std::process::id()) {
-        Some(worker) if here::with(|_| ()).is_some() => reply(worker, signal, what, code as usize),
+        Some(worker) if here::with(|_| ()).is_some() => {
+            // A stub has no unwind table, so the stack is taken as from the instruction that it runs.
+            // SAFETY: the place is valid. The write is volatile since only the unwinder reads it.
+            unsafe { (&raw mut registers[REG_RIP as usize]).write_volatile(origin as i64) };
+            reply(worker, signal, what, origin);
+            registers[REG_RIP as usize] = code;
+        }
         _ if matches!(signal, STUCK | HAS_GROWN) => {}
         // It is no run's. The fault comes again, and ends the process.
         _ => _ = trap::handle(signal, None, 0),

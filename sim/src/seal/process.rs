@@ -163,6 +163,14 @@ impl Forked {
         }
     }
 
+    /// Makes switch points in the libraries that the set-up has loaded. The rest have theirs.
+    #[cfg(kernel)]
+    pub(super) fn patch_locks(&self) -> io::Result<()> {
+        crate::capture::patch::leave_allocator_alone();
+        // SAFETY: invariant 1.
+        unsafe { crate::capture::patch::update() }
+    }
+
     /// Gives the process the heaps and the locks of a sealed one.
     #[cfg(kernel)]
     pub(super) fn seal_heaps(&self, limit: u64) -> io::Result<()> {

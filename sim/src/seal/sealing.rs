@@ -29,6 +29,7 @@ pub(super) fn seal(forked: &Forked, terms: Terms) -> io::Result<Sealed> {
     descriptors.retain(|descriptor| *descriptor != terms.socket.as_raw_fd());
     crate::os::process::begin(&descriptors);
     vdso::route_through_trap()?;
+    forked.patch_locks()?;
     forked.seal_heaps(terms.server.config().memory_limit)?;
     trapping(|| spares::make_up_to(FIRST_THREADS).map(|()| terms.server.warm_up()))?;
     crate::os::process::inherit_files(&terms.preparation.real_paths);

@@ -2,8 +2,8 @@
 //!
 //! Like a step's place, a class is only ever compared with another.
 
-use super::Op;
 use super::random::scramble;
+use super::{Op, PointClass};
 use reloop_model::Access;
 
 /// What two threads must share to be of one class, besides their next step's place.
@@ -17,7 +17,9 @@ pub(crate) struct Grain {
 }
 
 /// What a switch point adds to a [position](Trail::position).
-pub(crate) const SWITCH_POINT: u64 = 1 << 20;
+pub(crate) const SWITCH_POINT: u64 = 1 << 32;
+/// Only some runs count locked instructions, so those must not move the other points.
+const LOCKED_INSTRUCTION: u64 = 1 << 12;
 
 /// The way that one thread came.
 #[derive(Default)]
@@ -35,8 +37,11 @@ impl Trail {
     }
 
     /// For a switch point that passes with no decision.
-    pub(crate) fn skip(&mut self) {
-        self.position = (self.position | (SWITCH_POINT - 1)) + 1;
+    #[inline(always)]
+    pub(crate) fn skip(&mut self, class: PointClass) {
+        let is_patched = matches!(class, PointClass::Locked | PointClass::Sample);
+        let unit = if is_patched { LOCKED_INSTRUCTION } else { SWITCH_POINT };
+        self.position = (self.position | (unit - 1)).wrapping_add(1);
     }
 
     /// Returns the thread's class while it waits to do `op`.
@@ -45,9 +50,10 @@ impl Trail {
         let step = op.place() ^ scramble(if grain.objects { op.object.into() } else { 0 });
         let takes_up_work = matches!(op.access, Access::Start | Access::Dispatch);
         let class = if takes_up_work { step } else { scramble(self.path) ^ step };
-        let is_wake = matches!(op.access, Access::Start | Access::Resume);
-        self.position =
-            if is_wake { self.position } else { self.position | (SWITCH_POINT - 1) } + 1;
+        match op.access {
+            Access::Start | Access::Resume => self.position += 1,
+            _ => self.skip(op.class),
+        }
         self.path = if grain.whole_path { class } else { step };
         class
     }

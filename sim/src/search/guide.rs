@@ -4,6 +4,7 @@ use super::Strategy;
 use super::attention::Attention;
 use super::burst::{Burst, Trigger};
 use super::exhaustive::{Explorer, Path};
+use super::holding::{Hold, Holding};
 use super::nearby::Neighbour;
 use super::order::{Order, Stretch};
 use super::points::Numbering;
@@ -18,11 +19,15 @@ pub(crate) enum Method {
     Seed,
     /// The seed, in a run that a [`Profile`] is made from.
     Profile,
+    /// The seed, in a run that shows whether threads share any lock or atomic of the program's.
+    Survey,
     Script(Arc<[Move]>),
-    /// Only the choices are taken from the moves, here and in the next two.
+    /// Only the choices are taken from the moves, here and in the next three.
     Order(Arc<[Stretch]>, Arc<[Move]>),
     /// With a seed of its own.
     Burst(Trigger, u64, Arc<[Move]>),
+    /// With a seed of its own.
+    Holding(Arc<[Hold]>, u64, Arc<[Move]>),
     /// With a seed of its own.
     Neighbour(u64, Arc<[Move]>),
     Path(Path),
@@ -63,17 +68,30 @@ impl Guide {
         let profile = self.profile.as_ref();
         match &self.method {
             Method::Seed => {
-                (Box::new(Portfolio::new(seed, profile)), Attention::of_seed(seed, profile))
+                let attention = Attention::of_seed(seed, profile);
+                match profile.and_then(|profile| profile.hold_of(seed)) {
+                    Some(hold) => {
+                        let choices = Box::new(Portfolio::new(seed, None));
+                        (Box::new(Holding::new(&[hold], seed, choices)), attention)
+                    }
+                    None => (Box::new(Portfolio::new(seed, profile)), attention),
+                }
             }
             Method::Profile => (Box::new(Portfolio::new(seed, None)), Attention::of_profile()),
-            Method::Script(moves) => {
-                (Box::new(Script::new(moves)), Attention::of_script(seed, self.rules.numbering))
-            }
+            Method::Survey => (Box::new(Portfolio::new(seed, None)), Attention::of_survey()),
+            Method::Script(moves) => (
+                Box::new(Script::new(moves)),
+                Attention::of_script(seed, self.rules.numbering, moves),
+            ),
             Method::Order(stretches, moves) => {
                 (Box::new(Order::new(stretches, moves)), Attention::of_edit(seed, profile))
             }
             Method::Burst(trigger, own, moves) => {
                 (Box::new(Burst::new(*trigger, *own, moves)), Attention::of_edit(seed, profile))
+            }
+            Method::Holding(holds, own, moves) => {
+                let holding = Holding::new(holds, *own, Box::new(Script::new(moves)));
+                (Box::new(holding), Attention::of_edit(seed, profile))
             }
             Method::Neighbour(own, moves) => {
                 (Box::new(Neighbour::new(*own, moves)), Attention::of_edit(*own, None))

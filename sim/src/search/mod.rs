@@ -9,6 +9,7 @@ mod conflicts;
 pub(crate) mod exhaustive;
 pub(crate) mod guide;
 pub(crate) mod history;
+pub(crate) mod holding;
 mod leaning;
 pub(crate) mod nearby;
 pub(crate) mod order;
@@ -20,6 +21,7 @@ mod ranks;
 pub(crate) mod recipe;
 pub(crate) mod script;
 pub(crate) mod stored;
+mod windows;
 
 use class::Grain;
 use exhaustive::Fork;
@@ -45,7 +47,7 @@ pub(crate) struct Op<Object = u32> {
     /// A strategy sees a number: from 1 in order of first use, and 0 for none in particular.
     pub(crate) object: Object,
     pub(crate) site: &'static Location<'static>,
-    /// For an atomic operation, a hash of its place in this build, and otherwise 0.
+    /// For an atomic operation or a locked instruction, a hash of its place in this build, and otherwise 0.
     pub(crate) code: u16,
 }
 
@@ -56,7 +58,13 @@ impl Op {
     }
 
     pub(crate) fn is_atomic(self) -> bool {
-        self.class == PointClass::Atomic
+        matches!(self.class, PointClass::Atomic | PointClass::Locked | PointClass::Sample)
+    }
+
+    /// Whether a thread that is stopped here may be inside any lock at all. One that yields with no
+    /// code spins, or has been busy for so long that time must pass regardless.
+    pub(crate) fn may_hold_any_lock(self) -> bool {
+        self.is_atomic() && self.code != 0
     }
 
     /// Whether the step is in code that does not know of Reloop. Then `site` is the simulator's,

@@ -28,13 +28,17 @@ pub(crate) enum PointClass {
     Clock,
     /// Just before or after an atomic operation, under the hooks.
     Atomic,
+    /// Just before or after a locked instruction, in a program that has been patched.
+    Locked,
+    /// Just after one in every so many of those and of `pause`. A thread yields there if it spins.
+    Sample,
 }
 
-use PointClass::{Atomic, Call, Clock, File, Host, Once, Poll, Reloop, Wait, Wake, Yield};
+use PointClass::*;
 
 impl PointClass {
     /// Each with its name in a regression file.
-    pub(crate) const NAMED: [(Self, &str); 11] = [
+    pub(crate) const NAMED: [(Self, &str); 13] = [
         (Reloop, "reloop"),
         (Wait, "wait"),
         (Once, "once"),
@@ -46,6 +50,8 @@ impl PointClass {
         (Wake, "wake"),
         (Clock, "clock"),
         (Atomic, "atomic"),
+        (Locked, "locked"),
+        (Sample, "sample"),
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -65,7 +71,7 @@ impl Classes {
     /// Every strategy decides at these, and each is a step that counts towards `max_steps`.
     pub(crate) const STEPS: Self = Self::of(&[Reloop, Wait, Once, Call, File, Host, Yield]);
     /// These come by the thousand, so a strategy picks among them.
-    pub(crate) const OPTIONAL: Self = Self::of(&[Poll, Wake, Clock, Atomic]);
+    pub(crate) const OPTIONAL: Self = Self::of(&[Poll, Wake, Clock, Atomic, Locked, Sample]);
 
     pub(crate) const fn of(classes: &[PointClass]) -> Self {
         match classes {

@@ -1,6 +1,8 @@
 //! What one earlier run says: which places touch shared objects, and how often each thread does.
 
-use super::random::Random;
+use super::holding::Hold;
+use super::random::{Random, Stream, mix};
+use super::windows::{self, Window};
 use super::{CLOCK, Candidate, Op, Step};
 use reloop_model::{Access, ThreadId};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -11,7 +13,7 @@ use std::sync::Arc;
 
 /// The seed whose run is profiled. Its own strategy needs no profile.
 pub(crate) const PROFILED_SEED: u64 = 0;
-/// Under the hooks these are profiled too, since one run takes only some of the paths.
+/// Where threads share atomics these are profiled too, since one run takes only some of the paths.
 pub(crate) const MORE_PROFILED_SEEDS: [u64; 3] = [1, 2, 8];
 
 /// Of each profiled run. More would only cost memory.
@@ -44,6 +46,10 @@ pub(crate) struct Profile {
     places: FxHashMap<u64, Place>,
     /// Whether a few threads came back to the same shared state again and again.
     pub(super) has_few_looping_threads: bool,
+    /// Whether switching at atomic operations and locked instructions is likely to pay.
+    pub(super) has_shared_atomics: bool,
+    /// Empty unless a runtime's own atomics far outnumber the program's.
+    windows: Vec<Window>,
 }
 
 /// A set of the codes of atomic operations, as one bit for each.
@@ -70,6 +76,8 @@ pub(super) struct Place {
     pub(super) is_shared: bool,
 }
 
+/// With more places than this at which threads share atomics, a runtime is taken to be at work.
+const FEW_PLACES: usize = 60;
 /// More threads than this are a crowd, which is better searched by classes.
 const FEW_THREADS: usize = 6;
 
@@ -83,6 +91,11 @@ impl Profile {
         for turn in shared.iter().flat_map(BTreeMap::values).flatten() {
             private.remove(&turn.code);
         }
+        let atomics = shared.iter().flat_map(BTreeMap::values).flatten().filter_map(|it| code(it));
+        let has_runtime = BTreeSet::from_iter(atomics).len() > FEW_PLACES;
+        let windows = if has_runtime { windows::find(runs) } else { Vec::new() };
+        // Two tasks that share it may have run on one thread each time.
+        windows.iter().for_each(|it| _ = private.remove(&it.code));
         let mut places = FxHashMap::<_, Place>::default();
         runs[0].iter().for_each(|turn| places.entry(turn.place).or_default().visits += 1);
         for turn in shared.iter().flat_map(BTreeMap::values).flatten() {
@@ -90,7 +103,11 @@ impl Profile {
         }
         Self {
             places,
-            has_few_looping_threads: has_few_looping_threads(&shared[0]),
+            windows,
+            has_shared_atomics: runs.iter().any(|turns| shares_atomics(turns)),
+            has_few_looping_threads: [false, true]
+                .into_iter()
+                .any(|it| has_few_looping_threads(&shared[0], it)),
             foci: Foci {
                 every_object: Focus::on(shared[0].values().flatten().copied()),
                 objects: shared[0].values().map(|turns| Focus::on(turns.iter().copied())).collect(),
@@ -103,6 +120,16 @@ impl Profile {
         self.places.get(&op.place()).copied()
     }
 
+    pub(super) fn holds_back_in(&self, seed: u64) -> bool {
+        !self.windows.is_empty() && mix(seed, 7).is_multiple_of(3)
+    }
+
+    /// Where this seed holds a thread back, if that is its strategy.
+    pub(super) fn hold_of(&self, seed: u64) -> Option<Hold> {
+        let mut random = self.holds_back_in(seed).then(|| Random::new(seed, Stream::Nearby))?;
+        Some(random.weighted(&self.windows, |it| it.weight)?.hold(&mut random))
+    }
+
     /// All shared objects, or one, which is the likelier the more it is used.
     pub(super) fn focus(&self, random: &mut Random) -> Arc<Focus> {
         let Foci { every_object, objects } = &self.foci;
@@ -111,10 +138,19 @@ impl Profile {
     }
 }
 
-fn has_few_looping_threads(shared: &BTreeMap<u32, Vec<&Step>>) -> bool {
+/// Whether two threads used one location atomically.
+pub(crate) fn shares_atomics(turns: &[Step]) -> bool {
+    let mut users = FxHashMap::default();
+    let mut atomics = turns.iter().filter(|turn| turn.code != 0 && turn.access != Access::Yield);
+    atomics.any(|turn| *users.entry(turn.object).or_insert(turn.thread) != turn.thread)
+}
+
+/// Libraries use atomics on every thread, which can hide the shape of the program's own steps.
+fn has_few_looping_threads(shared: &BTreeMap<u32, Vec<&Step>>, with_atomics: bool) -> bool {
     // The reactor's own hand-offs recur in any program, and say nothing of its shape.
     let is_use = |turn: &&&Step| matches!(turn.access, Access::Read | Access::Write | Access::Lock);
-    let uses = || shared.values().flatten().filter(is_use);
+    let uses =
+        || shared.values().flatten().filter(is_use).filter(|turn| with_atomics || turn.code == 0);
     let mut seen = FxHashSet::default();
     let repeats = uses().filter(|turn| !seen.insert((turn.thread, turn.place)));
     let looping = FxHashSet::from_iter(repeats.map(|turn| turn.thread)).len();

@@ -1,6 +1,6 @@
 //! A schedule written as its departures from the calm one, and the strategy that follows it.
 
-use super::{CLOCK, Point, Strategy, View};
+use super::{CLOCK, Point, PointClass, Strategy, View};
 use reloop::platform::Odds;
 use reloop_model::{Text, ThreadId};
 use rustc_hash::FxHashMap;
@@ -14,6 +14,18 @@ pub(crate) enum Move {
     Run { point: Point, thread: ThreadId, forced: bool },
     /// The `nth` choice with this label takes `value`.
     Choose { label: Text, nth: u32, value: u64 },
+}
+
+impl Move {
+    /// That of its point, if this is numbered between two counted ones.
+    pub(crate) fn optional_class(&self) -> Option<PointClass> {
+        let Self::Run { point, .. } = self else { return None };
+        point.then.map(|(class, _)| class)
+    }
+
+    pub(crate) fn is_at_atomic(&self) -> bool {
+        matches!(self.optional_class(), Some(PointClass::Atomic | PointClass::Locked))
+    }
 }
 
 /// What a list of moves costs a reader. Less is simpler.

@@ -4,6 +4,7 @@
 //! system are simulated. While they are off, it runs the simulator, and its calls are real.
 
 use std::cell::Cell;
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 thread_local! {
     // No destructor and no lazy start, so that it can be read at any point of a thread's life.
@@ -15,9 +16,19 @@ pub(crate) fn are_on() -> bool {
     ARE_ON.get()
 }
 
+/// For the code that patched instructions jump to, which reads the flag itself.
+#[cfg(kernel)]
+pub(crate) fn distance_of_flag() -> i32 {
+    ARE_ON.with(super::distance_from_thread_pointer)
+}
+
+/// The compiler does not know that any locked instruction may read the flag, hence the fences.
 #[inline]
-pub(crate) fn set(on: bool) {
-    ARE_ON.set(on);
+pub(crate) fn set(on: bool) -> bool {
+    compiler_fence(SeqCst);
+    let was_on = ARE_ON.replace(on);
+    compiler_fence(SeqCst);
+    was_on
 }
 
 /// Puts the flag back when dropped.
@@ -25,17 +36,17 @@ pub(crate) struct Restore(bool);
 
 #[inline]
 pub(crate) fn off() -> Restore {
-    Restore(ARE_ON.replace(false))
+    Restore(set(false))
 }
 
 #[inline]
 pub(crate) fn on() -> Restore {
-    Restore(ARE_ON.replace(true))
+    Restore(set(true))
 }
 
 impl Drop for Restore {
     #[inline]
     fn drop(&mut self) {
-        ARE_ON.set(self.0);
+        set(self.0);
     }
 }

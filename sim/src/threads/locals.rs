@@ -14,7 +14,7 @@
 #![expect(unsafe_code, reason = "sets the thread pointer, and resets glibc's thread-locals")]
 
 use super::Lock;
-use libc::{c_int, c_void};
+use libc::c_void;
 use std::arch::asm;
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -63,6 +63,12 @@ pub(super) fn thread_pointer() -> usize {
     pointer
 }
 
+/// For one of the calling thread's locals. It is the same on every thread, unless that belongs to a
+/// library that was loaded later.
+pub(crate) fn distance_from_thread_pointer<T>(local: &T) -> i32 {
+    ptr::from_ref(local).addr().wrapping_sub(thread_pointer()) as i32
+}
+
 /// # Safety
 /// As for [`Locals::enter`], and `pointer` must be one that no other thread is using.
 #[inline(always)]
@@ -73,26 +79,11 @@ pub(super) unsafe fn set_thread_pointer(pointer: usize) {
 
 /// Calls `visit` with each module's header for its thread-locals.
 fn each_module(mut visit: impl FnMut(&libc::dl_phdr_info, &libc::Elf64_Phdr)) {
-    type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info, &libc::Elf64_Phdr);
-    unsafe extern "C" fn step(
-        module: *mut libc::dl_phdr_info,
-        _: usize,
-        with: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader passes a valid description, with the place and count of its headers,
-        // and `with` is the closure below.
-        let (module, headers, visit) = unsafe {
-            let headers = slice::from_raw_parts((*module).dlpi_phdr, (*module).dlpi_phnum.into());
-            (&*module, headers, &mut *with.cast::<Visit>())
-        };
+    super::each_module(|module, headers| {
         if let Some(header) = headers.iter().find(|header| header.p_type == libc::PT_TLS) {
             visit(module, header);
         }
-        0
-    }
-    let mut visit: Visit = &mut visit;
-    // SAFETY: `step` has the callback's contract, and `visit` outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
+    });
 }
 
 fn block_size() -> usize {

@@ -11,6 +11,8 @@ pub(crate) mod lineage;
 mod locals;
 mod lock;
 mod memory;
+#[cfg(kernel)]
+mod modules;
 mod os_thread;
 mod stack;
 
@@ -24,6 +26,8 @@ pub(crate) use memory::ThreadMemory;
 pub(crate) use memory::spares;
 pub(crate) use os_thread::{explain_refusal, sleep_for_ever, spawn};
 pub(crate) use stack::Stack;
+#[cfg(kernel)]
+pub(crate) use {locals::distance_from_thread_pointer, modules::each_module};
 
 /// What the threads of a run are made of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

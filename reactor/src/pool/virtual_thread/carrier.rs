@@ -3,6 +3,7 @@
 use super::Common;
 use super::stack::{Stack, Step};
 use crate::error::unwind;
+use crate::handoff::internal::internally;
 use crate::handoff::mailbox::{Mailbox, Received};
 use crate::handoff::wait_group::Member;
 use crate::pool::Work;
@@ -90,7 +91,7 @@ struct Resumer {
 
 impl Wake for Resumer {
     fn wake(self: Arc<Self>) {
-        if !self.queued.swap(true, Ordering::AcqRel) {
+        if !internally(|| self.queued.swap(true, Ordering::AcqRel)) {
             _ = self.carrier.push(Command::Resume(self.number));
         }
     }
@@ -161,7 +162,7 @@ impl Running {
         if let Some(alarm) = thread.alarm.take() {
             self.alarms.remove(alarm);
         }
-        thread.resumer.queued.swap(false, Ordering::AcqRel);
+        internally(|| thread.resumer.queued.swap(false, Ordering::AcqRel));
         match thread.stack.resume() {
             Step::Suspended(until) => {
                 let set = |at| self.alarms.insert(at, None, thread.resumer.clone().into()).0;

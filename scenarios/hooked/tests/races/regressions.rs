@@ -35,7 +35,7 @@ fn a_seed_replays_and_its_schedule_is_kept() {
     let third = run(&[]);
     assert!(third.contains("sold twice") && third.contains(".regression"), "{third}");
     let unhooked = run(&[("RELOOP_HOOKS", "0")]);
-    assert!(unhooked.contains("was not run, since it needs the hooks"), "{unhooked}");
+    assert!(unhooked.contains("sold twice") && unhooked.contains(".regression"), "{unhooked}");
 }
 
 /// A failing run is made again with a record of each step, which must not change its course.

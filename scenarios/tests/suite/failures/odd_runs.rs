@@ -92,7 +92,7 @@ fn a_destructor_that_spins_during_a_panic_is_waited_for_only_once() {
         fn drop(&mut self) {
             fs::write(&self.0, fs::read_to_string(&self.0).unwrap() + "spin ").unwrap();
             loop {
-                std::hint::spin_loop();
+                std::hint::black_box(());
             }
         }
     }

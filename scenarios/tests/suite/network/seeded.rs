@@ -63,11 +63,16 @@ fn every_kind_and_its_undo_is_in_some_timeline() {
 }
 
 #[test]
-fn a_seed_has_the_same_faults_in_either_mode_and_on_any_number_of_jobs() {
-    let sim = || sim().ignore_variables().seeds(24);
-    let alone = sim().jobs(1).mode(Mode::Sealed).run(under_all_faults);
-    let side_by_side = sim().jobs(3).mode(Mode::Threads).run(under_all_faults);
-    assert_eq!(alone.digest(), side_by_side.digest());
+fn a_seed_has_the_same_faults_on_any_number_of_jobs() {
+    // The modes differ from each other, since only one of them switches at locked instructions.
+    for mode in [Mode::Sealed, Mode::Threads] {
+        let sim = || sim().ignore_variables().seeds(24).mode(mode);
+        let (alone, side_by_side) = (sim().jobs(1), sim().jobs(3));
+        assert_eq!(
+            alone.run(under_all_faults).digest(),
+            side_by_side.run(under_all_faults).digest()
+        );
+    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
-//! The likeliest false pass: a race on a std lock, whose operations are no switch points.
+//! The likeliest false pass: a race on a std lock, whose code knows nothing of Reloop.
 
 use super::{assert_says, sim};
-use reloop::{ContextLocal, Reactor, Result};
+use reloop::{Reactor, Result};
 use std::sync::Arc;
 
 /// Two buyers check for a seat and then take it, with `$between` in between.
@@ -24,21 +24,11 @@ macro_rules! sale {
     };
 }
 
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64", feature = "capture"))]
 #[test]
-fn on_a_std_mutex_it_passes_with_a_warning() {
-    let report = sim().try_run(sale!(std::sync::Mutex<i32>, {})).unwrap();
-    assert_says(report.warnings().concat(), &["were not explored", "cargo reloop test"]);
-}
-
-#[test]
-fn a_context_local_in_the_tasks_does_not_silence_that_warning() {
-    static TENANT: ContextLocal<u32> = ContextLocal::new("tenant");
-    let report = sim().run(async |reactor: Reactor| {
-        let request = reactor.context().duplicate();
-        let tasks = [|| TENANT.get().unwrap(); 2];
-        request.all(tasks.map(|task| request.execute_blocking_unordered(task))).await.map(drop)
-    });
-    assert_says(report.warnings().concat(), &["were not explored", "cargo reloop test"]);
+fn it_is_found_as_it_is() {
+    let failure = sim().try_run(sale!(std::sync::Mutex<i32>, {})).unwrap_err();
+    assert_says(failure.cause(), &["sold twice"]);
 }
 
 #[test]
@@ -51,13 +41,4 @@ fn changing_the_import_finds_it() {
 fn an_explicit_switch_point_finds_it() {
     let failure = sim().try_run(sale!(std::sync::Mutex<i32>, reloop::thread::switch_point()));
     assert_says(failure.unwrap_err().cause(), &["sold twice"]);
-}
-
-#[test]
-fn ordered_tasks_cannot_overlap_and_draw_no_warning() {
-    let report = sim().run(async |reactor: Reactor| {
-        let context = reactor.context();
-        context.all([|| (); 3].map(|task| context.execute_blocking(task))).await.map(drop)
-    });
-    assert_eq!(report.warnings(), [""; 0]);
 }

@@ -1,0 +1,97 @@
+//! C code: libc's own locks, and libraries that are loaded late.
+
+#![expect(unsafe_code, reason = "calls C functions")]
+
+use super::{assert_found, twice};
+use std::ffi::CString;
+use std::path::Path;
+use std::process::Command;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+
+const SHOP: &str = "
+#include <pthread.h>
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int seats = 1, sold;
+
+int buy_under_a_mutex(void) {
+    pthread_mutex_lock(&lock);
+    int is_free = seats > 0;
+    pthread_mutex_unlock(&lock);
+    pthread_mutex_lock(&lock);
+    seats -= is_free;
+    pthread_mutex_unlock(&lock);
+    return is_free;
+}
+
+int buy_atomically(void) {
+    return __atomic_load_n(&sold, __ATOMIC_SEQ_CST) == 0 && __atomic_add_fetch(&sold, 1, __ATOMIC_SEQ_CST);
+}
+";
+
+/// A stripped library, built by the compiler that Rust links with.
+fn build_in(folder: &Path) -> CString {
+    std::fs::write(folder.join("shop.c"), SHOP).unwrap();
+    let arguments = ["-O2", "-s", "-shared", "-fPIC", "-o", "shop.so", "shop.c"];
+    assert!(Command::new("cc").args(arguments).current_dir(folder).status().unwrap().success());
+    CString::new(folder.join("shop.so").into_os_string().into_encoded_bytes()).unwrap()
+}
+
+fn load(library: &CString, name: &std::ffi::CStr) -> extern "C" fn() -> i32 {
+    // SAFETY: both of the library's functions have this type.
+    unsafe {
+        let function = libc::dlsym(libc::dlopen(library.as_ptr(), libc::RTLD_NOW), name.as_ptr());
+        assert!(!function.is_null());
+        std::mem::transmute(function)
+    }
+}
+
+fn sale(buy: extern "C" fn() -> i32) {
+    let sold = AtomicI32::new(0);
+    twice(|| _ = sold.fetch_add(buy(), Relaxed));
+    assert_eq!(sold.into_inner(), 1, "sold twice");
+}
+
+#[test]
+#[ignore = "needs the library that another test builds"]
+fn races() {
+    let library = CString::new(std::env::var("LIBRARY").unwrap()).unwrap();
+    for name in [c"buy_under_a_mutex", c"buy_atomically"] {
+        let library = library.clone();
+        assert_found(move || sale(load(&library, name)), &["sold twice", "libraries.rs:"]);
+    }
+    let buy = load(&library, c"buy_atomically");
+    assert_found(move || sale(buy), &["sold twice"]);
+}
+
+#[test]
+fn races_are_found_in_a_library_that_a_run_or_its_set_up_loads() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = crate::support::this_binary("locks::libraries::races");
+    let (passed, output) =
+        crate::support::run(command.env("LIBRARY", build_in(folder.path()).to_str().unwrap()));
+    assert!(passed && output.contains("1 passed"), "{output}");
+}
+
+#[test]
+fn only_simulated_runs_are_patched() {
+    const LOCK: u8 = 0xf0;
+    const JUMP: u8 = 0xe9;
+    #[unsafe(naked)]
+    extern "C" fn site(_: &mut u64) {
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            "lock inc qword ptr [rdi + 0]",
+            "nop",
+            "ret",
+            ".cfi_endproc"
+        )
+    }
+    // SAFETY: code can be read.
+    let first_byte = || unsafe { (site as *const u8).read_volatile() };
+    let test = std::process::id();
+    let report = crate::support::simulated().native(true).seeds(1).run_fn(move || {
+        let is_native = std::process::id() == test;
+        assert_eq!(first_byte(), if is_native { LOCK } else { JUMP });
+    });
+    assert!(report.native_summary().is_some());
+}

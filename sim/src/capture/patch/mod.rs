@@ -1,0 +1,166 @@
+//! Switch points in a program that was built with no hooks.
+//!
+//! Every lock, channel and count of references on x86-64 uses an instruction with the `lock` prefix,
+//! or `xchg`, and every polite spin uses `pause`. These are the *sites*. A test's child process
+//! replaces each with a jump to a stub, which may call [`handler`] before and after it.
+//!
+//! | Files | Job |
+//! |---|---|
+//! | `decode`, `image`, `listing`, `detour`, `stub` | From bytes to the bytes to write: plain values only |
+//! | `loaded`, `install` | Reading and writing this process's code |
+//! | `entry`, `handler` | From a stub to the scheduler |
+
+#![expect(unsafe_code, reason = "changes the program's code")]
+
+mod decode;
+mod detour;
+mod entry;
+mod handler;
+mod image;
+mod install;
+mod listing;
+mod loaded;
+mod stub;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use handler::leave_allocator_alone;
+pub(super) use handler::pass_next_site;
+
+use crate::threads::{Lock, captures};
+use decode::{Instruction, SiteKind};
+use install::{Patched, Scope};
+use loaded::Module;
+use std::ffi::CString;
+use std::io;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+/// Set by the benchmarks, to compare with the same build unpatched.
+const UNPATCHED: &str = "_RELOOP_UNPATCHED";
+
+/// The functions of libc that work on the program's own locks. The rest, with those of the allocator
+/// and of stdio, guard state that the simulator uses too.
+const OF_LIBC: [(&str, &[&str]); 6] = [
+    ("pthread_mutex_", &["lock", "trylock", "timedlock", "clocklock", "unlock"]),
+    ("pthread_rwlock_", &["rdlock", "tryrdlock", "wrlock", "trywrlock", "unlock"]),
+    ("pthread_cond_", &["wait", "timedwait", "clockwait", "signal", "broadcast"]),
+    ("pthread_spin_", &["lock", "trylock"]),
+    ("pthread_", &["once", "barrier_wait"]),
+    ("sem_", &["wait", "trywait", "timedwait", "post"]),
+];
+
+/// What is settled before `main`.
+struct Policy {
+    is_on: bool,
+    /// The simulator allocates from the program's allocator too, so a thread must never stop inside
+    /// it. One that does not use `malloc` cannot be told from the rest of the program.
+    takes_only_pauses: bool,
+    /// A measure of coverage has a locked instruction in every branch.
+    counters: Range<usize>,
+    libc: Range<usize>,
+    loader: Range<usize>,
+    unwinder: Range<usize>,
+}
+
+static POLICY: OnceLock<Policy> = OnceLock::new();
+/// Each module that has been looked at, by its first address.
+static PATCHED: Lock<Vec<(usize, Patched)>> = Lock::new(Vec::new());
+
+fn address_in_libc(name: &str) -> usize {
+    let name = CString::new(name).unwrap_or_default();
+    // SAFETY: it only reads the name.
+    unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }.addr()
+}
+
+/// Patches what the child has at its start, so that all its forks have that. [`update`] reports an error.
+///
+/// # Safety
+/// The process must have one thread.
+pub(crate) unsafe fn begin(counters: Range<usize>) {
+    let modules = loaded::modules();
+    let find = |is_it: &dyn Fn(&&Module) -> bool| {
+        modules.iter().find(is_it).map_or(0..0, Module::addresses)
+    };
+    let holding = |address: usize| find(&|it| it.addresses().contains(&address));
+    POLICY.get_or_init(|| Policy {
+        is_on: std::env::var_os(UNPATCHED).is_none(),
+        takes_only_pauses: super::has_own_allocator(),
+        counters,
+        libc: holding(address_in_libc("gnu_get_libc_version")),
+        loader: holding(address_in_libc("__tls_get_addr")),
+        unwinder: find(&|it| it.name().starts_with("libgcc_s.")),
+    });
+    // SAFETY: the caller's.
+    _ = unsafe { update() };
+}
+
+/// Patches the libraries that have been loaded since the last call.
+///
+/// # Safety
+/// The process must have one thread.
+pub(crate) unsafe fn update() -> io::Result<()> {
+    let Some(policy) = POLICY.get().filter(|it| it.is_on) else { return Ok(()) };
+    // The stubs of a library that a run loads belong among that run's mappings, next to the library.
+    let (is_in_run, _captures) = (captures::are_on(), captures::off());
+    let map = |hint, length| {
+        let _captures = is_in_run.then(captures::on);
+        install::map(hint, length)
+    };
+    for module in loaded::modules() {
+        let addresses = module.addresses();
+        let is_left_alone = [&policy.loader, &policy.unwinder].contains(&&addresses)
+            || module.name().starts_with("linux-vdso.");
+        if is_left_alone || PATCHED.lock().iter().any(|(start, _)| *start == addresses.start) {
+            continue;
+        }
+        let names = OF_LIBC
+            .iter()
+            .flat_map(|(start, ends)| ends.iter().map(move |end| format!("{start}{end}")));
+        let functions = (addresses == policy.libc)
+            .then(|| Vec::from_iter(names.map(|it| address_in_libc(&it))));
+        let scope = functions.as_deref().map_or(Scope::Everything, Scope::Only);
+        // SAFETY: the caller's.
+        let patched = unsafe {
+            install::patch(&module, scope, handler::links(), &|it| policy.may_move(it), &map)
+        };
+        let name = if module.name().is_empty() { "the program".into() } else { module.name() };
+        let explain =
+            |error| io::Error::other(format!("the locks of {name} could not be patched: {error}"));
+        let patched = patched.map_err(explain)?;
+        PATCHED.lock().push((addresses.start, patched));
+    }
+    Ok(())
+}
+
+impl Policy {
+    fn may_move(&self, instruction: &Instruction) -> bool {
+        let is_counter =
+            || instruction.relative_operand().is_some_and(|it| self.counters.contains(&it));
+        match instruction.site_kind() {
+            None | Some(SiteKind::Pause) => true,
+            Some(_) => !self.takes_only_pauses && !is_counter(),
+        }
+    }
+
+    /// Whether a site works on a lock that the simulator may need, as it does to take a stack.
+    #[inline(always)]
+    fn is_systems(&self, site: usize, operand: usize) -> bool {
+        (self.libc.start <= site && site < self.libc.end)
+            && [&self.libc, &self.loader, &self.unwinder].iter().any(|it| it.contains(&operand))
+    }
+}
+
+pub(super) fn is_in_loader(address: usize) -> bool {
+    POLICY.get().is_some_and(|policy| policy.loader.contains(&address))
+}
+
+/// Where an unwinder must take a thread to be that was interrupted at `address`. `None` if it was
+/// between two of the program's instructions, in a stub.
+pub(crate) fn origin_of(address: usize) -> Option<usize> {
+    let all = PATCHED.try_lock()?;
+    let Some((_, patched)) = all.iter().find(|(_, it)| it.stubs.contains(&address)) else {
+        return Some(address);
+    };
+    patched.origins.iter().find(|(copy, _)| *copy == address).map(|(_, original)| *original)
+}
