@@ -59,7 +59,7 @@ fn a_replay_that_takes_another_course_never_just_passes() {
     let mut replay = this_binary(FAILING_TEST);
     replay.env("RELOOP_SEED", passing.unwrap().to_string());
     replay.env("RELOOP_DIGEST", setting(&report, "RELOOP_DIGEST"));
-    assert_says(report_of(&mut replay), &["took another course", "passes now"]);
+    assert_says(report_of(&mut replay), &["took another schedule", "passes now"]);
 }
 
 /// The `field` of each scenario in the output of `reloop-lab run`.

@@ -8,19 +8,19 @@ use crate::os::clock::Clock;
 use crate::os::descriptors::RESTART;
 use crate::os::{Answer, World, here, real};
 use crate::schedule::membership;
-use crate::threads::captures;
+use crate::threads::interposing;
 use libc::{EFAULT, c_long};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use syscalls::Sysno;
 
-/// Runs `work` as the simulator, for a thread whose captures are on. `None` if it is in no run.
+/// Runs `work` as the simulator, for a thread whose interposing are on. `None` if it is in no run.
 #[inline]
 pub(super) fn inside<R>(work: impl FnOnce(&Arc<World>) -> R) -> Option<R> {
-    captures::set(false);
+    interposing::set(false);
     let result = here::with(work);
     // The child of a `fork` has left the run meanwhile.
-    captures::set(membership::is_in_any());
+    interposing::set(membership::is_in_any());
     result
 }
 

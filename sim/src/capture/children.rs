@@ -11,8 +11,8 @@ use crate::os::children::Inheritance;
 use crate::os::descriptors::Bequest;
 use crate::os::set_up::SetUp;
 use crate::os::{Answer, World, real, signals};
-use crate::schedule::{Mishap, membership};
-use crate::threads::{Stack, captures};
+use crate::schedule::{RunError, membership};
+use crate::threads::{Stack, interposing};
 use libc::{c_int, c_void};
 use std::cell::Cell;
 use std::ptr;
@@ -114,7 +114,7 @@ unsafe extern "C" fn fork() -> c_int {
 }
 
 fn dispose_of(inheritance: Inheritance, is_child: bool) {
-    let _captures = captures::off();
+    let _interposing = interposing::off();
     if is_child {
         // The descriptors that it would close have other numbers now.
         std::mem::forget(inheritance);
@@ -153,7 +153,7 @@ unsafe extern "C" fn posix_spawn_file_actions_adddup2(
     descriptor: c_int,
     to: c_int,
 ) -> c_int {
-    if captures::are_on()
+    if interposing::is_on()
         && let Some(Err(libc::EPERM)) = calls::inside(|world| world.check_handover(descriptor))
     {
         return libc::EPERM;
@@ -213,8 +213,8 @@ unsafe fn start(
         given.0[0] &= !(libc::CLONE_VM as usize);
     }
     // A child that shares our memory shares this flag, and must find it off.
-    let were_on = captures::are_on();
-    captures::set(false);
+    let were_on = interposing::is_on();
+    interposing::set(false);
     if heap::is_sealed() {
         trap_time_stamps(false);
     }
@@ -230,13 +230,13 @@ unsafe fn start(
     if heap::is_sealed() {
         trap_time_stamps(true);
     }
-    captures::set(were_on);
+    interposing::set(were_on);
     answer
 }
 
 /// `None` if the caller is the simulator.
 fn prepare_here(is_thread: bool) -> Option<Result<Inheritance, i32>> {
-    match (captures::are_on(), is_thread) {
+    match (interposing::is_on(), is_thread) {
         (true, true) => calls::inside(|world| prepare_thread(world)),
         (true, false) => calls::inside(|world| prepare(world)),
         (false, true) => None,
@@ -245,7 +245,7 @@ fn prepare_here(is_thread: bool) -> Option<Result<Inheritance, i32>> {
 }
 
 fn prepare_thread(world: &World) -> Result<Inheritance, i32> {
-    world.lock().fail(Mishap::Uncontrolled {
+    world.lock().fail(RunError::Uncontrolled {
         what: "started a thread without `pthread_create`, which no seed can control".into(),
         advice: "With `Mode::Threads` such a thread runs for real, outside the run.".into(),
         stack: Stack::here(),

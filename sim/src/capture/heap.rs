@@ -15,7 +15,7 @@
 #![expect(unsafe_code, reason = "is an allocator")]
 
 use crate::os::real;
-use crate::threads::{Lock, captures, lineage};
+use crate::threads::{Lock, interposing, lineage};
 use std::cell::UnsafeCell;
 use std::ops::Range;
 use std::ptr;
@@ -110,7 +110,7 @@ pub(crate) fn is_sealed() -> bool {
 #[inline(always)]
 pub(super) fn owner_of_next_block() -> Option<Owner> {
     if is_sealed() {
-        return Some(if captures::are_on() { Program } else { Simulator });
+        return Some(if interposing::is_on() { Program } else { Simulator });
     }
     // What the harness allocates differs between a sweep and a replay.
     (IS_IN_USE.load(Relaxed) && !lineage::is_in_harness()).then_some(SetUp)
@@ -245,7 +245,7 @@ pub(crate) fn blocks_of_set_up() -> Vec<Range<usize>> {
 #[inline(always)]
 pub(crate) fn note_lock_word(address: usize) {
     if is_of_set_up(address) {
-        let (_captures, mut words) = (captures::off(), LOCK_WORDS.lock());
+        let (_interposing, mut words) = (interposing::off(), LOCK_WORDS.lock());
         if let Err(place) = words.binary_search(&address) {
             words.insert(place, address);
         }

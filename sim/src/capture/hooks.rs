@@ -5,7 +5,7 @@
 use super::heap;
 use crate::schedule::{Atomic, Op, PointClass, Subject, membership};
 use crate::search::attention::AtomicUse;
-use crate::threads::captures;
+use crate::threads::interposing;
 use reloop_model::Access;
 use std::cell::Cell;
 use std::hint::black_box;
@@ -26,10 +26,10 @@ unsafe extern "C" {
 
 #[unsafe(no_mangle)]
 pub(super) extern "C" fn reloop_atomic_v1(address: usize, flags: u32, caller: usize) {
-    if !captures::are_on() {
+    if !interposing::is_on() {
         return HAS_FIRED.set(true);
     }
-    let (_captures, marker) = (captures::off(), 0_u8);
+    let (_interposing, marker) = (interposing::off(), 0_u8);
     let atomic = Atomic {
         address: (heap::is_sealed() && !heap::is_simulators(address)).then_some(address),
         caller: caller.wrapping_sub((&raw const __executable_start).addr()),
@@ -56,7 +56,7 @@ pub(super) extern "C" fn reloop_atomic_v1(address: usize, flags: u32, caller: us
 
 /// Whether an atomic operation of another crate really comes here.
 pub(super) fn do_fire() -> bool {
-    let _captures = captures::off();
+    let _interposing = interposing::off();
     // A call through a pointer cannot be inlined into this crate, which has no hooks.
     black_box(tokio::sync::Notify::notify_one as fn(&_))(&tokio::sync::Notify::new());
     HAS_FIRED.get()

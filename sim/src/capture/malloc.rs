@@ -1,6 +1,6 @@
 //! libc's allocator, or in a test's child process, [`heap`].
 //!
-//! Elsewhere they only turn the captures off round libc's own, so that a wait for its lock is
+//! Elsewhere they only turn interposing off round libc's own, so that a wait for its lock is
 //! real (invariant 4).
 
 #![expect(unsafe_code, reason = "defines and calls C functions")]
@@ -8,7 +8,7 @@
 use super::calls::inside;
 use super::heap::{self, Refusal};
 use super::symbols::{errno, libc_own};
-use crate::threads::captures;
+use crate::threads::interposing;
 use libc::c_int;
 use std::cell::Cell;
 use std::hint::black_box;
@@ -66,8 +66,10 @@ pub(super) fn anchor() -> *const () {
 #[cold]
 fn refuse(why: Refusal) -> *mut u8 {
     match why {
-        Refusal::OverLimit if captures::are_on() => _ = inside(|world| world.run_out_of_memory()),
-        Refusal::Unmapped if captures::are_on() => _ = inside(|world| world.run_out_of_addresses()),
+        Refusal::OverLimit if interposing::is_on() => _ = inside(|world| world.run_out_of_memory()),
+        Refusal::Unmapped if interposing::is_on() => {
+            _ = inside(|world| world.run_out_of_addresses())
+        }
         _ => {}
     }
     // SAFETY: see `errno`.
@@ -83,14 +85,14 @@ extern "C" fn allocate(size: usize) -> *mut u8 {
         };
     }
     HAS_USED_LIBC.set(true);
-    let _captures = captures::off();
+    let _interposing = interposing::off();
     // SAFETY: any size is allowed.
     unsafe { __libc_malloc(size) }
 }
 
 extern "C" fn allocate_zeroed(count: usize, size: usize) -> *mut u8 {
     let Some(owner) = heap::owner_of_next_block() else {
-        let _captures = captures::off();
+        let _interposing = interposing::off();
         // SAFETY: any size is allowed.
         return unsafe { __libc_calloc(count, size) };
     };
@@ -112,7 +114,7 @@ extern "C" fn allocate_aligned(alignment: usize, size: usize) -> *mut u8 {
         let alignment = alignment.checked_next_power_of_two().unwrap_or(usize::MAX);
         return heap::allocate_aligned(owner, size, alignment).unwrap_or_else(refuse);
     }
-    let _captures = captures::off();
+    let _interposing = interposing::off();
     // SAFETY: any size and alignment are allowed.
     unsafe { __libc_memalign(alignment, size) }
 }
@@ -141,7 +143,7 @@ unsafe extern "C" fn free(block: *mut u8) {
         if heap::owns(block) {
             heap::free(block);
         } else if !heap::is_sealed() {
-            let _captures = captures::off();
+            let _interposing = interposing::off();
             __libc_free(block);
         }
     }
@@ -159,7 +161,7 @@ unsafe extern "C" fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
     // SAFETY: invariant 1. Both blocks hold the bytes that are copied.
     unsafe {
         if heap::owner_of_next_block().is_none() && !heap::owns(block) {
-            let _captures = captures::off();
+            let _interposing = interposing::off();
             return __libc_realloc(block, size);
         }
         if block.is_null() {

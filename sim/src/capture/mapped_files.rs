@@ -8,7 +8,7 @@ use super::{calls, mappings, path_calls};
 use crate::os::disk::tree::{MapRequest, Region};
 use crate::os::real::memory::{PAGE, Pages};
 use crate::os::{Answer, World};
-use crate::threads::captures;
+use crate::threads::interposing;
 use libc::{MAP_SHARED, MAP_TYPE, PROT_WRITE, c_long};
 use std::ops::Range;
 use std::sync::Arc;
@@ -36,7 +36,7 @@ pub(super) unsafe fn call(number: c_long, given: Arguments) -> Answer {
     };
     // SAFETY: invariant 1.
     unsafe {
-        let of_program = !is_plain && captures::are_on();
+        let of_program = !is_plain && interposing::is_on();
         let answer = of_program.then(|| calls::inside(|world| on_files(world, number, given)));
         answer.flatten().flatten().unwrap_or_else(|| mappings::call(number, given))
     }
@@ -47,7 +47,7 @@ pub(super) unsafe fn call(number: c_long, given: Arguments) -> Answer {
 /// # Safety
 /// As for [`call`].
 unsafe fn make(number: c_long, given: Arguments) -> Answer {
-    let _captures = captures::on();
+    let _interposing = interposing::on();
     // SAFETY: the caller's.
     unsafe { mappings::call(number, given) }
 }

@@ -9,7 +9,7 @@
 use super::arguments::Arguments;
 use super::heap;
 use crate::os::{Answer, real, table};
-use crate::threads::captures;
+use crate::threads::interposing;
 use libc::c_long;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::Relaxed};
 
@@ -33,7 +33,7 @@ static FIRST_OF_RUN: AtomicI32 = AtomicI32::new(0);
 fn next_address(length: usize) -> usize {
     // Linux refuses an absurd length, and the area must not be used up by it.
     let length = if length > 1 << 42 { 0 } else { length.next_multiple_of(PAGE) };
-    AREAS[usize::from(captures::are_on())].next.fetch_add(length, Relaxed)
+    AREAS[usize::from(interposing::is_on())].next.fetch_add(length, Relaxed)
 }
 
 fn is_of_this_run(address: usize) -> bool {

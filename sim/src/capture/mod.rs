@@ -7,18 +7,18 @@
 //! 1. Each function here has the contract of the function or system call that it stands in for,
 //!    and its callers are that one's callers. So each pointer is valid as Linux would require.
 //! 2. None of them unwinds.
-//! 3. While a thread's captures are off, each gives exactly what the real one would.
+//! 3. While interposing is off, each gives exactly what the real one would.
 //! 4. A call that an allocator makes for memory neither allocates nor switches threads.
 
-#[cfg(captures)]
+#[cfg(interposing)]
 mod arguments;
-#[cfg(captures)]
+#[cfg(interposing)]
 mod calls;
 #[cfg(kernel)]
 mod children;
-#[cfg(captures)]
+#[cfg(interposing)]
 mod descriptor_calls;
-#[cfg(captures)]
+#[cfg(interposing)]
 pub(crate) mod entropy;
 #[cfg(kernel)]
 mod file_calls;
@@ -42,34 +42,34 @@ pub(crate) mod patch;
 mod path_arguments;
 #[cfg(kernel)]
 mod path_calls;
-#[cfg(captures)]
+#[cfg(interposing)]
 mod pthread;
-#[cfg(captures)]
+#[cfg(interposing)]
 mod real_calls;
 #[cfg(kernel)]
 mod real_sockets;
 #[cfg(kernel)]
 pub(crate) mod set_up;
-#[cfg(captures)]
+#[cfg(interposing)]
 mod socket_calls;
-#[cfg(captures)]
+#[cfg(interposing)]
 mod symbols;
-#[cfg(captures)]
+#[cfg(interposing)]
 mod transfers;
 #[cfg(kernel)]
 pub(crate) mod trap;
-#[cfg(captures)]
+#[cfg(interposing)]
 mod unix_calls;
-#[cfg(captures)]
+#[cfg(interposing)]
 mod unwinding;
 #[cfg(kernel)]
 pub(crate) mod vdso;
 
-#[cfg(captures)]
+#[cfg(interposing)]
 pub(crate) use pthread::as_std_thread;
-#[cfg(captures)]
+#[cfg(interposing)]
 pub(crate) use symbols::sleep_instead_of_abort;
-#[cfg(captures)]
+#[cfg(interposing)]
 pub(crate) use unwinding::watch_unwinding;
 
 /// Whether this program was built by `cargo reloop`, and its hooks really fire.
@@ -90,7 +90,7 @@ pub(crate) fn has_own_allocator() -> bool {
 
 /// A reference from Rust code, without which the linker may leave our definitions out.
 pub(crate) fn keep_linked() {
-    #[cfg(captures)]
+    #[cfg(interposing)]
     std::hint::black_box((symbols::all as fn() -> _, pthread::all as fn() -> _));
     #[cfg(kernel)]
     std::hint::black_box((

@@ -7,7 +7,7 @@ use super::symbols::libc_own;
 use crate::os::pthreads::Joined;
 use crate::os::{World, here};
 use crate::threads::destructors::{self, Destructor};
-use crate::threads::{Engine, captures, lineage};
+use crate::threads::{Engine, interposing, lineage};
 use libc::{c_char, c_int, c_void, pthread_attr_t, pthread_t};
 use reloop::platform::{Internal, ThreadBody};
 use reloop_model::ThreadId;
@@ -38,7 +38,7 @@ pub(super) fn all() -> [*const (); 8] {
     ]
 }
 
-/// Runs `body` on the calling thread, which std then knows by `name`. The captures must be on, and
+/// Runs `body` on the calling thread, which std then knows by `name`. Interposing must be on, and
 /// std must not know the thread yet.
 ///
 /// Only a thread that std starts can have a name. So we ask std for one, and when it calls
@@ -56,7 +56,7 @@ pub(crate) fn as_std_thread(name: String, body: impl FnOnce()) {
         let whole = body;
         whole.0();
     };
-    assert!(captures::are_on(), "with the captures off, this would start a real thread");
+    assert!(interposing::is_on(), "with interposing off, this would start a real thread");
     IS_BECOMING_STD_THREAD.set(true);
     // With a size, std does not read the environment for one.
     let thread = std::thread::Builder::new().name(name).stack_size(0);
@@ -75,7 +75,7 @@ unsafe extern "C" fn pthread_create(
         libc_own!(pthread_create(handle, attributes, start, argument)
             as unsafe extern "C" fn(_, _, _, _) -> c_int)
     };
-    if !captures::are_on() {
+    if !interposing::is_on() {
         return start_with_lineage(start, argument, create_for_real);
     }
     if IS_BECOMING_STD_THREAD.get() {
@@ -165,7 +165,9 @@ fn start_os_thread(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_join(thread: pthread_t, result: *mut usize) -> c_int {
-    match captures::are_on().then(|| inside(|world| world.join_pthread(thread as usize))).flatten()
+    match interposing::is_on()
+        .then(|| inside(|world| world.join_pthread(thread as usize)))
+        .flatten()
     {
         Some(Joined::Ended { exit_value }) => {
             if !result.is_null() {
@@ -176,7 +178,7 @@ unsafe extern "C" fn pthread_join(thread: pthread_t, result: *mut usize) -> c_in
         }
         Some(Joined::Never) => libc::EDEADLK,
         Some(Joined::ForReal) | None => {
-            let _captures = captures::off();
+            let _interposing = interposing::off();
             libc_own!(pthread_join(thread, result) as unsafe extern "C" fn(_, _) -> c_int)
         }
     }
@@ -185,7 +187,7 @@ unsafe extern "C" fn pthread_join(thread: pthread_t, result: *mut usize) -> c_in
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_detach(thread: pthread_t) -> c_int {
     let is_coroutine = || inside(|world| world.detach_pthread(thread as usize)) == Some(true);
-    if thread == NO_THREAD || (captures::are_on() && is_coroutine()) {
+    if thread == NO_THREAD || (interposing::is_on() && is_coroutine()) {
         return 0;
     }
     libc_own!(pthread_detach(thread) as unsafe extern "C" fn(_) -> c_int)
@@ -194,7 +196,7 @@ unsafe extern "C" fn pthread_detach(thread: pthread_t) -> c_int {
 /// libc would unwind to where the thread began, which a simulated one never did.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn pthread_exit(value: usize) -> ! {
-    if captures::are_on() {
+    if interposing::is_on() {
         destructors::run_down_to(0);
         destructors::run_keyed();
         inside(|world| {
@@ -207,7 +209,7 @@ unsafe extern "C-unwind" fn pthread_exit(value: usize) -> ! {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_setname_np(thread: pthread_t, name: *const c_char) -> c_int {
-    if !captures::are_on() {
+    if !interposing::is_on() {
         return libc_own!(pthread_setname_np(thread, name) as unsafe extern "C" fn(_, _) -> c_int);
     }
     // SAFETY: invariant 1.
@@ -228,14 +230,14 @@ unsafe extern "C" fn pthread_getattr_np(thread: pthread_t, answer: *mut pthread_
     }
     // SAFETY: invariant 1.
     unsafe {
-        let is_own = captures::are_on() && thread == libc::pthread_self();
+        let is_own = interposing::is_on() && thread == libc::pthread_self();
         if let Some(stack) = is_own.then(|| inside(|world| world.own_stack())).flatten().flatten() {
             libc::pthread_attr_init(answer);
             let start = (stack.start + GUARD) as *mut c_void;
             return libc::pthread_attr_setstack(answer, start, stack.len() - GUARD);
         }
     }
-    let _captures = captures::off();
+    let _interposing = interposing::off();
     libc_own!(pthread_getattr_np(thread, answer) as unsafe extern "C" fn(_, _) -> c_int)
 }
 
@@ -264,7 +266,7 @@ unsafe extern "C" fn __cxa_thread_atexit_impl(
         unsafe { destructors::register(destructor, object) };
         return 0;
     }
-    let _captures = captures::off();
+    let _interposing = interposing::off();
     libc_own!(__cxa_thread_atexit_impl(destructor, object, library)
         as unsafe extern "C" fn(_, _, _) -> c_int)
 }

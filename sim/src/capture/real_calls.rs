@@ -5,7 +5,7 @@
 use super::arguments::Arguments;
 use crate::os::descriptors::{Real, Role};
 use crate::os::{Answer, World, real, table};
-use crate::threads::captures;
+use crate::threads::interposing;
 use libc::{POLLIN, POLLOUT};
 use std::time::Duration;
 use syscalls::Sysno;
@@ -204,7 +204,7 @@ unsafe fn signal(world: &World, Call { name, mut given }: Call) -> Answer {
             }
             _ => {}
         }
-        let _captures = captures::on();
+        let _interposing = interposing::on();
         Call { name, given }.make()
     }
 }

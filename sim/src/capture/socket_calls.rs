@@ -7,7 +7,7 @@ use super::calls::inside;
 use super::symbols::libc_own;
 use crate::os::net::sockets::Value;
 use crate::os::{Answer, World, real};
-use crate::threads::captures;
+use crate::threads::interposing;
 use libc::{EFAULT, EINVAL, c_char, c_int, sockaddr_in, sockaddr_in6, socklen_t};
 use std::ffi::CString;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
@@ -278,7 +278,7 @@ pub(super) unsafe extern "C" fn getaddrinfo(
             getaddrinfo(host, service, hints, found) as unsafe extern "C" fn(_, _, _, _) -> c_int
         )
     };
-    if !captures::are_on() {
+    if !interposing::is_on() {
         return ask_libc(host, hints);
     }
     let given = Arguments::of([host as usize, hints as usize]);

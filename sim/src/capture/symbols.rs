@@ -9,7 +9,7 @@ use super::arguments::Arguments;
 use super::{calls, entropy};
 use crate::os::clock::Clock;
 use crate::os::{Answer, real};
-use crate::threads::{self, captures, lineage};
+use crate::threads::{self, interposing, lineage};
 use libc::{c_int, c_long, c_uint, c_void, clockid_t, timespec};
 use std::cell::Cell;
 use std::ffi::CStr;
@@ -31,7 +31,7 @@ pub(super) use libc_own;
 #[inline]
 pub(super) fn look_up(cache: &AtomicPtr<c_void>, name: &[u8]) -> *mut c_void {
     if cache.load(Relaxed).is_null() {
-        let _captures = captures::off();
+        let _interposing = interposing::off();
         let name = CStr::from_bytes_with_nul(name).unwrap_or_default();
         // SAFETY: it only reads the name.
         cache.store(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }, Relaxed);
@@ -70,7 +70,7 @@ macro_rules! shortcuts {
         $(
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $name($($argument: $type),*) -> $result {
-                if captures::are_on() {
+                if interposing::is_on() {
                     // SAFETY: invariant 1.
                     return in_c(unsafe { enter(libc::$number, [$($argument as usize),*]) }) as _;
                 }
@@ -146,7 +146,7 @@ unsafe extern "C" fn clock_nanosleep(
     time: *const timespec,
     left: *mut timespec,
 ) -> c_int {
-    if !captures::are_on() {
+    if !interposing::is_on() {
         return libc_own!(
             clock_nanosleep(clock, flags, time, left) as unsafe extern "C" fn(_, _, _, _) -> c_int
         );
@@ -158,7 +158,7 @@ unsafe extern "C" fn clock_nanosleep(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn time(copy: *mut libc::time_t) -> libc::time_t {
-    let now = captures::are_on().then(|| calls::inside(|world| world.read_clock(Clock::Wall)));
+    let now = interposing::is_on().then(|| calls::inside(|world| world.read_clock(Clock::Wall)));
     let Some(now) = now.flatten() else {
         return libc_own!(time(copy) as unsafe extern "C" fn(_) -> libc::time_t);
     };
@@ -171,7 +171,7 @@ unsafe extern "C" fn time(copy: *mut libc::time_t) -> libc::time_t {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn getrandom(buffer: *mut u8, length: usize, flags: c_uint) -> isize {
-    if captures::are_on() {
+    if interposing::is_on() {
         // SAFETY: invariant 1.
         return in_c(unsafe {
             enter(libc::SYS_getrandom, [buffer as usize, length, flags as usize])
@@ -190,7 +190,7 @@ unsafe extern "C" fn getrandom(buffer: *mut u8, length: usize, flags: c_uint) ->
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn poll(wanted: *mut libc::pollfd, count: libc::nfds_t, millis: c_int) -> c_int {
-    if !captures::are_on() {
+    if !interposing::is_on() {
         return libc_own!(poll(wanted, count, millis) as unsafe extern "C" fn(_, _, _) -> c_int);
     }
     let limit = u64::try_from(millis).ok().map(std::time::Duration::from_millis);
@@ -202,12 +202,12 @@ unsafe extern "C" fn poll(wanted: *mut libc::pollfd, count: libc::nfds_t, millis
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sched_getaffinity(thread: c_int, size: usize, mask: *mut u8) -> c_int {
-    if let Some(run) = lineage::native_run().filter(|_| !captures::are_on()) {
+    if let Some(run) = lineage::native_run().filter(|_| !interposing::is_on()) {
         // SAFETY: invariant 1.
         first_cores(unsafe { std::slice::from_raw_parts_mut(mask, size) }, run.cores);
         return 0;
     }
-    if !captures::are_on() {
+    if !interposing::is_on() {
         return libc_own!(
             sched_getaffinity(thread, size, mask) as unsafe extern "C" fn(_, _, _) -> c_int
         );
@@ -233,7 +233,7 @@ unsafe extern "C" fn open64(path: *const libc::c_char, flags: c_int, mode: c_uin
     // SAFETY: invariant 1.
     let names_groups =
         || !path.is_null() && unsafe { CStr::from_ptr(path) } == c"/proc/self/cgroup";
-    if !captures::are_on() && names_groups() && lineage::native_run().is_some() {
+    if !interposing::is_on() && names_groups() && lineage::native_run().is_some() {
         return in_c(Err(libc::ENOENT)) as c_int;
     }
     libc_own!(
@@ -243,7 +243,7 @@ unsafe extern "C" fn open64(path: *const libc::c_char, flags: c_int, mode: c_uin
 
 #[unsafe(no_mangle)]
 extern "C" fn sched_getcpu() -> c_int {
-    if captures::are_on() {
+    if interposing::is_on() {
         0
     } else {
         libc_own!(sched_getcpu() as unsafe extern "C" fn() -> c_int)
@@ -261,7 +261,7 @@ unsafe extern "C" fn syscall(
     e: usize,
     f: usize,
 ) -> c_long {
-    if captures::are_on() && matches!(number, libc::SYS_futex | libc::SYS_getrandom) {
+    if interposing::is_on() && matches!(number, libc::SYS_futex | libc::SYS_getrandom) {
         // SAFETY: invariant 1.
         return in_c(unsafe { enter(number, [a, b, c, d, e, f]) }) as c_long;
     }
@@ -284,7 +284,7 @@ pub(crate) fn sleep_instead_of_abort() {
 
 #[unsafe(no_mangle)]
 extern "C" fn abort() -> ! {
-    if captures::are_on() {
+    if interposing::is_on() {
         calls::inside(|world| world.end_process("aborted".into()));
     }
     if SLEEPS_INSTEAD_OF_ABORT.get() {

@@ -13,8 +13,8 @@ use super::symbols::errno;
 use super::{calls, children, heap, mapped_files, set_up};
 use crate::os::signals::{self, Action};
 use crate::os::{Answer, real, table};
-use crate::schedule::Mishap;
-use crate::threads::captures;
+use crate::schedule::RunError;
+use crate::threads::interposing;
 use libc::{c_int, c_long, siginfo_t, ucontext_t};
 use std::cell::Cell;
 
@@ -114,11 +114,11 @@ unsafe fn answer(number: c_long, given: Arguments, return_address: usize) -> Ans
             // The loader does this once it has relocated a library, and before any code there runs.
             libc::SYS_mprotect
                 if heap::is_sealed()
-                    && captures::are_on()
+                    && interposing::is_on()
                     && patch::is_in_loader(return_address) =>
             {
                 if let Err(error) = patch::update() {
-                    calls::inside(|world| world.lock().fail(Mishap::Setup(error.to_string())));
+                    calls::inside(|world| world.lock().fail(RunError::Setup(error.to_string())));
                 }
                 mapped_files::call(number, given)
             }
@@ -140,7 +140,7 @@ unsafe fn answer(number: c_long, given: Arguments, return_address: usize) -> Ans
             libc::SYS_fork | libc::SYS_vfork => {
                 children::clone(Arguments([libc::SIGCHLD as usize, 0, 0, 0, 0, 0]), return_address)
             }
-            _ if captures::are_on() => calls::answer(number, given.0),
+            _ if interposing::is_on() => calls::answer(number, given.0),
             _ if set_up::is_on() => set_up::answer(number, given),
             _ => real::call(number, given.0),
         }
@@ -172,7 +172,7 @@ unsafe fn change_action(mut given: Arguments) -> Answer {
         if signal == libc::SIGSYS || (heap::is_sealed() && FAULTS.contains(&signal)) {
             return given.put(2, Action::default());
         }
-        if heap::is_sealed() && captures::are_on() {
+        if heap::is_sealed() && interposing::is_on() {
             let old = calls::inside(|world| world.change_action(signal, given.get(1)));
             return given.put(2, old.unwrap_or(Err(libc::EINVAL))?);
         }

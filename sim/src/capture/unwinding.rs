@@ -3,7 +3,7 @@
 #![expect(unsafe_code, reason = "defines and calls a C function")]
 
 use super::symbols::libc_own;
-use crate::threads::captures;
+use crate::threads::interposing;
 use libc::c_int;
 use std::cell::Cell;
 use std::panic::{catch_unwind, resume_unwind};
@@ -36,7 +36,7 @@ fn is_inside_resume_unwind() -> bool {
 /// Link-time optimisation may leave no frame of `resume_unwind`, and then no unwinding is known to
 /// be a panic.
 fn is_panic() -> bool {
-    let _captures = captures::off();
+    let _interposing = interposing::off();
     if is_inside_resume_unwind() {
         return false;
     }

@@ -33,7 +33,7 @@ pub enum FailureKind {
     NativeMismatch,
     /// The exhaustive search ran out of its budget before it had seen every schedule.
     SearchBudget,
-    /// A replay took another course than the run that it was copied from.
+    /// A replay took another schedule than the run that it was copied from.
     ReplayMismatch,
     /// A setting or a regression file cannot be used, or a resource ran out.
     Setup,

@@ -4,7 +4,7 @@ use super::render::diagram::Diagram;
 use super::render::folding::folded;
 use super::render::page::Page;
 use super::render::perfetto::perfetto;
-use super::render::{story, timeline};
+use super::render::{row, timeline};
 use super::{Failure, output_directory};
 use std::path::PathBuf;
 use std::{fs, io};
@@ -30,7 +30,7 @@ impl Failure {
         fs::write(directory.join("timeline.txt"), timeline::whole(self.trace(), true))?;
         fs::write(directory.join("trace.json"), serde_json::to_vec(self.trace())?)?;
 
-        let rows = folded(self.trace(), &story::rows(self.trace(), Some(&self.0.cause)));
+        let rows = folded(self.trace(), &row::rows(self.trace(), Some(&self.0.cause)));
         fs::write(directory.join("timeline.html"), Page::new(self, &rows, PAGE_ROWS).to_string())?;
         let rows = &rows[rows.len().saturating_sub(PERFETTO_ROWS)..];
         let events = perfetto(&self.0.name, self.trace(), rows, &Diagram::of(self.trace(), rows));

@@ -6,7 +6,7 @@ use super::source::{is_own_source, user_place};
 use super::stacks::Lines;
 use super::{Cause, FailureKind, hang};
 use crate::os::Config;
-use crate::schedule::{Mishap, Record};
+use crate::schedule::{Record, RunError};
 use reloop_model::{Kind, Limits, Trace, Violation};
 
 /// The body's outcome, or why the run failed.
@@ -33,7 +33,7 @@ fn judge_ending(record: &Record, config: &Config, lines: Lines) -> Verdict {
     let Some(text) = &config.required_panic else { return describe() };
     let wanted = if text.is_empty() { String::new() } else { format!(" with {text:?}") };
     match ending {
-        Err(Mishap::Panic { message, .. } | Mishap::BodyPanicked(message))
+        Err(RunError::Panic { message, .. } | RunError::BodyPanicked(message))
             if message.contains(text) =>
         {
             Ok("panicked".into())
@@ -48,9 +48,9 @@ fn judge_ending(record: &Record, config: &Config, lines: Lines) -> Verdict {
     }
 }
 
-fn describe(mishap: &Mishap, trace: &Trace, lines: Lines) -> Verdict {
-    Err(Box::new(match mishap {
-        Mishap::Panic { site, message, thread, context, stack } => {
+fn describe(run_error: &RunError, trace: &Trace, lines: Lines) -> Verdict {
+    Err(Box::new(match run_error {
+        RunError::Panic { site, message, thread, context, stack } => {
             let mut cause = Cause::new(FailureKind::Panic, format!("a panic at {site}"));
             let file = site.rsplit(['/', '\\']).next().unwrap_or_default();
             cause.signature = format!("a panic in {file}");
@@ -59,11 +59,11 @@ fn describe(mishap: &Mishap, trace: &Trace, lines: Lines) -> Verdict {
             let callers = if is_own_source(site) { Vec::new() } else { lines.callers(stack) };
             cause.with(message.lines()).with([whereabouts]).with(callers)
         }
-        Mishap::BodyPanicked(message) => {
+        RunError::BodyPanicked(message) => {
             let why = "a panic ended the body, so the rest of its checks did not run";
             Cause::new(FailureKind::Panic, why).with(message.lines())
         }
-        Mishap::Returned(error) => {
+        RunError::Returned(error) => {
             let headline = format!("the body returned an error: {error}");
             let mut cause = Cause::new(FailureKind::Error, headline);
             // An error may quote a path, which must not reach the digest.
@@ -72,26 +72,26 @@ fn describe(mishap: &Mishap, trace: &Trace, lines: Lines) -> Verdict {
             cause.marks.push(Mark::new(None, "returns the ERROR", None));
             cause
         }
-        Mishap::Setup(text) => Cause::new(FailureKind::Setup, text),
-        Mishap::Uncontrolled { what, advice, stack } => {
+        RunError::Setup(text) => Cause::new(FailureKind::Setup, text),
+        RunError::Uncontrolled { what, advice, stack } => {
             let cause = Cause::new(FailureKind::Uncontrolled, format!("the scenario {what}"));
             cause.with([advice]).with(lines.callers(stack))
         }
-        Mishap::Crash { what, thread, name, stack } => {
+        RunError::Crash { what, thread, name, stack } => {
             let mut cause = Cause::new(FailureKind::Crash, format!("{name} {what}"));
             cause.signature = what.clone();
             let site = lines.place(stack).map(|place| place.site);
             cause.marks.extend(thread.map(|thread| Mark::new(Some(thread), "CRASHES", site)));
             cause.at(stack, lines)
         }
-        Mishap::OutOfMemory { name, limit, stack } => {
+        RunError::OutOfMemory { name, limit, stack } => {
             let limit = format!("{} MiB", limit.div_ceil(1 << 20));
             let headline = format!("{name} took the run past its memory limit of {limit}");
             let mut cause = Cause::new(FailureKind::Crash, headline).at(stack, lines);
             cause.signature = "out of memory".into();
             cause.with(["If it really needs more, raise `memory_limit`."])
         }
-        Mishap::Stuck { name, limit, stack } => {
+        RunError::Stuck { name, limit, stack } => {
             let headline = format!("{name} spun or blocked for {limit:?} of real time");
             Cause::new(FailureKind::Stuck, headline).at(stack, lines).with([
                 "It reached no switch point. A spin on a plain load does that, and so does a wait for",
@@ -99,21 +99,21 @@ fn describe(mishap: &Mishap, trace: &Trace, lines: Lines) -> Verdict {
                 "`cargo reloop test`. If the work is only slow, raise `wall_limit`.",
             ])
         }
-        Mishap::Deadlock(holds) => hang::deadlock(trace, holds, lines),
-        Mishap::LeftWaiting { returned, holds } => {
+        RunError::Deadlock(holds) => hang::deadlock(trace, holds, lines),
+        RunError::LeftWaiting { returned, holds } => {
             let Some(cycle) = hang::cycle_after_end(trace, holds, lines) else {
                 return Ok(returned.outcome.clone());
             };
             cycle
         }
-        Mishap::StepBudget { limit, holds } => hang::step_budget(*limit, trace, holds, lines),
-        Mishap::NeverClosed(holds) => hang::never_closed(trace, holds, lines),
-        Mishap::CleanUpFailed(error) => {
+        RunError::StepBudget { limit, holds } => hang::step_budget(*limit, trace, holds, lines),
+        RunError::NeverClosed(holds) => hang::never_closed(trace, holds, lines),
+        RunError::CleanUpFailed(error) => {
             let headline = format!("a close hook or a verticle's `stop` failed: {error}");
             Cause::new(FailureKind::Error, headline)
                 .with(["If that is meant, take it with `on_failure`."])
         }
-        Mishap::ChangedCapture => {
+        RunError::ChangedCapture => {
             let headline = "the scenario changed data that it had captured from the test";
             Cause::new(FailureKind::Uncontrolled, headline).with([
                 "Each run has its own copy of that, so the test would never see the change.",
@@ -121,7 +121,7 @@ fn describe(mishap: &Mishap, trace: &Trace, lines: Lines) -> Verdict {
                 "If the data is only a cache, set `allow_captured_changes(true)`.",
             ])
         }
-        Mishap::EventBudget { thread, limit } => {
+        RunError::EventBudget { thread, limit } => {
             let name = &trace.thread(*thread).name;
             let headline = format!("{name} went past the budget of {limit} events");
             Cause::new(FailureKind::StepBudget, headline).with([
@@ -129,10 +129,10 @@ fn describe(mishap: &Mishap, trace: &Trace, lines: Lines) -> Verdict {
                 "If the run is only long, raise `max_steps`.",
             ])
         }
-        Mishap::BlockingCall { call, name, stack } => {
+        RunError::BlockingCall { call, name, stack } => {
             super::remarks::blocking_call(call, name, stack, lines)
         }
-        Mishap::NativeTimeout { limit, has_body_ended } => {
+        RunError::NativeTimeout { limit, has_body_ended } => {
             let what = if *has_body_ended {
                 "native run's reactor did not close"
             } else {

@@ -5,7 +5,7 @@ use super::run::Run;
 use super::server::Batch;
 use crate::Mode;
 use crate::os::Config;
-use crate::schedule::{Mishap, Plan};
+use crate::schedule::{Plan, RunError};
 use crate::seal::{Link, Loss, decode};
 use crate::threads::{Engine, Stack};
 use std::time::Instant;
@@ -50,12 +50,12 @@ impl<'a> Jobs<'a> {
                 "Address randomisation cannot be turned off here, so a seed that depends on \
                  addresses may not replay.",
             ),
-            Engine::Threads if cfg!(captures) => Some(
+            Engine::Threads if cfg!(interposing) => Some(
                 "It ran on OS threads, so its files are real, and so are system calls that bypass \
                  libc's functions.",
             ),
             Engine::Threads => Some(
-                "It ran on OS threads without the captures, which need Linux, glibc and the feature \
+                "It ran on OS threads without interposing on libc, which needs Linux, glibc and the feature \
                  `capture`. So its files are real, and so are std's clocks, sleeps, locks and threads.",
             ),
         };
@@ -94,7 +94,7 @@ impl Job<'_> {
     pub(super) fn run_batch(self, plan: &Plan, batch: Batch) -> Vec<Run> {
         let Jobs { link, config, shows_output, .. } = *self.jobs;
         let started = Instant::now();
-        let mishap =
+        let run_error =
             match link.ask(self.number, shows_output && self.number == 0, &batch.request(plan)) {
                 Ok(replies) => {
                     let (mut runs, mut rest) =
@@ -114,9 +114,9 @@ impl Job<'_> {
                     return self.find_fatal_run(plan, batch, status);
                 }
                 Err(Loss::Ended(status)) => ended(status),
-                Err(Loss::Failed(why)) => Mishap::Setup(format!("it cannot be sealed: {why}")),
+                Err(Loss::Failed(why)) => RunError::Setup(format!("it cannot be sealed: {why}")),
             };
-        vec![Run::without_record(mishap, config)]
+        vec![Run::without_record(run_error, config)]
     }
 
     /// Makes the runs of `batch` one by one. If none fails again, the last takes the blame.
@@ -137,7 +137,7 @@ impl Job<'_> {
     }
 }
 
-fn ended(status: String) -> Mishap {
+fn ended(status: String) -> RunError {
     let (what, name) = (format!("ended ({status})"), "its process".into());
-    Mishap::Crash { what, thread: None, name, stack: Stack::default() }
+    RunError::Crash { what, thread: None, name, stack: Stack::default() }
 }

@@ -8,7 +8,7 @@ use super::totals::Totals;
 use crate::failure::stacks::Lines;
 use crate::failure::{Cause, FailureKind, Origin, judge};
 use crate::run::native;
-use crate::schedule::Mishap;
+use crate::schedule::RunError;
 use crate::{Failure, Summary};
 use reloop_model::Trace;
 
@@ -44,7 +44,7 @@ impl Call {
         match judge(&record, config, &config.hazard_limits().timeless(), Lines::Wanted) {
             Ok(outcome) => {
                 let summary = Carried(Summary::of(&record.trace, &outcome));
-                let result = Mishap::returned(&record.ending).and_then(|it| it.value.clone());
+                let result = RunError::returned(&record.ending).and_then(|it| it.value.clone());
                 Ok((Observed { summary, results: Vec::from_iter(result) }, record.trace))
             }
             Err(cause) => Err(self.native_failure(*cause, record.trace)),

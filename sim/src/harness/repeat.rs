@@ -9,7 +9,7 @@ use crate::schedule::{Plan, Remark, Topic};
 /// How many more runs are made in the hope that two with their traces differ too.
 const TRIES_FOR_A_DIFFERENCE: usize = 8;
 
-const LIKELY_CAUSES: &str = match cfg!(captures) {
+const LIKELY_CAUSES: &str = match cfg!(interposing) {
     true => "The likely causes are a real file that changes, and another process.",
     false => {
         "The likely causes are a real file that changes, and `HashMap` order, `Instant`, `SystemTime` \

@@ -4,7 +4,7 @@ use crate::failure::stacks::{self, Lines};
 use crate::failure::{Cause, FailureKind, Verdict, describe_again, judge, keep_last_events};
 use crate::os::Config;
 use crate::os::disk::tool_files::ToolFile;
-use crate::schedule::{Detail, Mishap, Record, Returned, Schedule};
+use crate::schedule::{Detail, Record, Returned, RunError, Schedule};
 use crate::search::random::{mix, mix_text};
 use reloop_model::{CarriedSummary, Kind, Site, Summary, Text, Trace};
 use serde::{Deserialize, Serialize};
@@ -56,7 +56,7 @@ impl Run {
         wanted: Wanted,
     ) -> Self {
         let verdict = judge(record, config, &config.hazard_limits(), Lines::Unwanted);
-        let result = Mishap::returned(&record.ending).and_then(|returned| returned.value.clone());
+        let result = RunError::returned(&record.ending).and_then(|returned| returned.value.clone());
         let of_run = || mix(record.trace.digest(), schedule.hash);
         let digest = match &verdict {
             // How far a stack or a heap gets before it is full depends on what the run records.
@@ -92,10 +92,10 @@ impl Run {
         run
     }
 
-    pub(super) fn without_record(mishap: Mishap, config: &Config) -> Self {
+    pub(super) fn without_record(run_error: RunError, config: &Config) -> Self {
         let schedule = Schedule { was_cut_off: true, ..Schedule::default() };
         let wanted = Wanted { summary: false, record: true };
-        Self::judge(schedule, &mut Record::of(Err(mishap.into())), config, wanted)
+        Self::judge(schedule, &mut Record::of(Err(run_error.into())), config, wanted)
     }
 
     pub(super) fn cause(&self) -> Option<&Cause> {

@@ -2,7 +2,7 @@
 
 use crate::os::Config;
 use crate::run::{Reporter, Scenario};
-use crate::schedule::{Mishap, Returned};
+use crate::schedule::{Returned, RunError};
 use futures_util::future::LocalBoxFuture;
 use reloop::Reactor;
 use serde::Serialize;
@@ -91,8 +91,8 @@ impl<T: Outcome, E: Display> Outcome for Result<T, E> {
     }
 }
 
-fn returned(output: impl Outcome) -> Result<Returned, Mishap> {
-    let (outcome, value) = output.into_outcome_and_result().map_err(Mishap::Returned)?;
+fn returned(output: impl Outcome) -> Result<Returned, RunError> {
+    let (outcome, value) = output.into_outcome_and_result().map_err(RunError::Returned)?;
     Ok(Returned { outcome, value })
 }
 
@@ -111,14 +111,14 @@ pub(super) fn plain<T: Outcome>(body: impl Fn() -> T + Send + Sync + 'static) ->
             Err(payload) => {
                 let text = payload.downcast_ref::<String>().map(String::as_str);
                 let text = text.or(payload.downcast_ref::<&str>().copied());
-                Err(Mishap::BodyPanicked(text.unwrap_or_default().into()))
+                Err(RunError::BodyPanicked(text.unwrap_or_default().into()))
             }
         });
     };
     Scenario { main: Arc::new(main), is_plain: true, type_name, captured }
 }
 
-type Body = dyn Fn(Reactor) -> LocalBoxFuture<'static, Result<Returned, Mishap>> + Send + Sync;
+type Body = dyn Fn(Reactor) -> LocalBoxFuture<'static, Result<Returned, RunError>> + Send + Sync;
 
 /// A main thread that builds a reactor, runs `body` on loop 0, and closes the reactor.
 pub(super) fn on_reactor<F>(body: impl Fn(Reactor) -> F + Send + Sync + 'static) -> Scenario
@@ -138,7 +138,7 @@ where
 fn run_reactor(body: Arc<Body>, config: &Config, report: Reporter) {
     let reactor = match config.reactor.clone().build() {
         Ok(reactor) => reactor,
-        Err(error) => return report(Err(Mishap::Setup(error.to_string()))),
+        Err(error) => return report(Err(RunError::Setup(error.to_string()))),
     };
     let (own_reactor, own_report) = (reactor.clone(), report.clone());
     let task = reactor.new_context().launch(|| async move {
@@ -146,8 +146,8 @@ fn run_reactor(body: Arc<Body>, config: &Config, report: Reporter) {
     });
     match task.into_completion().wait() {
         Ok(()) => {}
-        Err(reloop::Error::Panicked(text)) => report(Err(Mishap::BodyPanicked(text.to_string()))),
-        Err(error) => report(Err(Mishap::Returned(format!("it was cut short: {error}")))),
+        Err(reloop::Error::Panicked(text)) => report(Err(RunError::BodyPanicked(text.to_string()))),
+        Err(error) => report(Err(RunError::Returned(format!("it was cut short: {error}")))),
     }
     // In production a close that never ends keeps the program from ending, so there is no limit.
     let closing = reactor.close();

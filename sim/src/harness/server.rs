@@ -4,7 +4,7 @@ use super::run::{Run, Wanted};
 use super::scenario;
 use crate::os::{Config, Setting, World, here};
 use crate::run::{self, Scenario};
-use crate::schedule::{Detail, Mishap, Plan};
+use crate::schedule::{Detail, Plan, RunError};
 use crate::seal::{Reply, Request, Server, decode, encode};
 use crate::search::guide::{Guide, Method, Rules};
 use crate::search::recipe::needs_foci;
@@ -109,12 +109,12 @@ impl Server for Subject {
         Box::new(Runs { subject: self, plan, batch })
     }
 
-    fn answer_cut_off(&self, mishap: Mishap) -> Vec<u8> {
+    fn answer_cut_off(&self, run_error: RunError) -> Vec<u8> {
         let judged = here::with(|world| {
-            world.try_lock()?.cut_off(mishap.clone());
+            world.try_lock()?.cut_off(run_error.clone());
             Some(judge(world, false))
         });
-        encode(&judged.flatten().unwrap_or_else(|| Run::without_record(mishap, &self.config)))
+        encode(&judged.flatten().unwrap_or_else(|| Run::without_record(run_error, &self.config)))
     }
 }
 
@@ -136,7 +136,7 @@ impl Request for Runs<'_> {
             subject.run(Plan { seed: plan.seed + nth * batch.stride, ..plan.clone() }, pulse);
         let has_returned = world.lock().recording.returned().is_some();
         if has_returned && has_changed_captures() {
-            world.lock().recording.overrule(Mishap::ChangedCapture);
+            world.lock().recording.overrule(RunError::ChangedCapture);
         }
         let run = ManuallyDrop::new(judge(&world, batch.wants_summaries));
         Reply { bytes: encode(&*run), has_more: run.verdict.is_ok() && nth + 1 < batch.count }

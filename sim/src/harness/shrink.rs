@@ -163,7 +163,7 @@ impl Shrinker<'_> {
         let mut bursts = triggers.into_iter().cycle().zip(0..MOST_BURSTS);
         if bursts.any(|(trigger, seed)| self.attempt(Method::Burst(trigger, seed, choices.clone())))
         {
-            // The other edits would spend the budget on the long calm part.
+            // The other edits would spend the budget on the long plain part.
             self.drop_moves();
             for (trigger, seed) in bursts {
                 if Cost::of(&self.best.schedule.moves).switches > 1 {

@@ -202,7 +202,7 @@ impl<'a> Test<'a> {
         let expected = self.variables.digest.filter(|(_, nth)| *nth == self.identity.nth);
         let mismatch = expected.filter(|(digest, _)| *digest != run.digest).map(|(digest, _)| {
             format!(
-                "the replay took another course: its digest is {:016x}, not {digest:016x}",
+                "the replay took another schedule: its digest is {:016x}, not {digest:016x}",
                 run.digest
             )
         });

@@ -4,7 +4,7 @@ use super::plain::{self, Ending};
 use super::stage::Stage;
 use crate::os::World;
 use crate::os::net::{Fabric, HostId, Names, Site};
-use crate::schedule::{Mishap, ProcessId};
+use crate::schedule::{ProcessId, RunError};
 use futures_util::future::{AbortHandle, Abortable, BoxFuture, FutureExt, LocalBoxFuture, Shared};
 use reloop::platform::{Internal, Mutex};
 use reloop::{Builder, Completion, Context, Error, Reactor, Result};
@@ -151,7 +151,7 @@ impl Host {
         self.0.stage.turn(site);
         let shown = humantime::format_rfc3339_millis(date.max(SystemTime::UNIX_EPOCH));
         world.record_fault("sets the date", format!("of {} to {shown}", self.name()), site);
-        #[cfg(captures)]
+        #[cfg(interposing)]
         world.set_date(self.0.id, date);
     }
 
@@ -318,14 +318,14 @@ impl Host {
     ) -> Result<()> {
         let (world, name) =
             (self.0.stage.only_simulated("a host with no reactor"), self.0.name.clone());
-        if !cfg!(captures) {
+        if !cfg!(interposing) {
             panic!("a host with no reactor needs Linux and the feature `capture`");
         }
         let (thread_name, own_world) = (format!("{name}-main"), world.clone());
         let body = move || {
             if let Err(error) = main() {
                 let text = format!("host {name:?} failed: {error}");
-                own_world.lock().fail(Mishap::Returned(text));
+                own_world.lock().fail(RunError::Returned(text));
             }
         };
         Ok(plain::spawn(world, process, thread_name, body)?)

@@ -6,7 +6,7 @@ use super::World;
 use super::confinement::Confinement;
 use super::descriptors::Bequest;
 use super::signals::Action;
-use crate::schedule::Mishap;
+use crate::schedule::RunError;
 use crate::threads::Stack;
 use std::ffi::CString;
 use std::os::unix::ffi::OsStringExt;
@@ -102,7 +102,7 @@ impl World {
     }
 
     fn refuse_child<T>(&self, what: String, advice: &str) -> Result<T, i32> {
-        self.lock().fail(Mishap::Uncontrolled {
+        self.lock().fail(RunError::Uncontrolled {
             what,
             advice: advice.into(),
             stack: Stack::here(),

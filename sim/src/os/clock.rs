@@ -4,7 +4,7 @@ use super::net::HostId;
 use super::{Answer, World};
 use crate::schedule::{Blocked, PointClass};
 use crate::search::random::mix;
-use crate::threads::{Stack, captures};
+use crate::threads::{Stack, interposing};
 use reloop_model::{Access, Kind, Site};
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
@@ -82,7 +82,7 @@ impl World {
 
     /// Makes the wall clock of `host` show `date` now.
     pub(crate) fn set_date(&self, host: HostId, date: SystemTime) {
-        let _captures = captures::off();
+        let _interposing = interposing::off();
         let since_epoch = date.duration_since(UNIX_EPOCH).unwrap_or_default();
         let origin = since_epoch.saturating_sub(Duration::from_nanos(self.now()));
         self.clocks.lock().wall_origins.insert(host, origin);

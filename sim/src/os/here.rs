@@ -2,7 +2,7 @@
 
 use super::World;
 use crate::schedule::membership;
-use crate::threads::captures;
+use crate::threads::interposing;
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -15,11 +15,11 @@ thread_local! {
 
 pub(crate) struct Membership(());
 
-/// Makes the calling thread part of `world`, captures and all, until the result is dropped.
+/// Makes the calling thread part of `world`, interposing and all, until the result is dropped.
 pub(crate) fn enter(world: &Arc<World>) -> Membership {
     WORLD.with(|own| own.replace(Some(world.clone())));
     membership::join(world);
-    captures::set(true);
+    interposing::set(true);
     Membership(())
 }
 

@@ -6,24 +6,24 @@
 
 #[cfg(kernel)]
 pub(crate) mod children;
-#[cfg(captures)]
+#[cfg(interposing)]
 pub(crate) mod clock;
 mod config;
 #[cfg(kernel)]
 mod confinement;
-#[cfg(captures)]
+#[cfg(interposing)]
 pub(crate) mod descriptors;
 pub(crate) mod disk;
-#[cfg(captures)]
+#[cfg(interposing)]
 pub(crate) mod futex;
 pub(crate) mod here;
 pub(crate) mod net;
-#[cfg(captures)]
+#[cfg(interposing)]
 pub(crate) mod process;
-#[cfg(captures)]
+#[cfg(interposing)]
 pub(crate) mod pthreads;
 mod random;
-#[cfg(captures)]
+#[cfg(interposing)]
 pub(crate) mod real;
 #[cfg(kernel)]
 mod real_streams;
@@ -31,7 +31,7 @@ mod real_streams;
 pub(crate) mod set_up;
 #[cfg(kernel)]
 pub(crate) mod signals;
-#[cfg(captures)]
+#[cfg(interposing)]
 pub(crate) mod table;
 
 pub(crate) use config::{Config, Setting};
@@ -56,32 +56,32 @@ pub(crate) type Hosts = Box<dyn Any + Send + Sync>;
 /// Runs the scenario's own code, such as a waker, from inside a system call. A panic stops here, since
 /// libc's frames cannot be unwound.
 pub(crate) fn as_scenario(work: impl FnOnce()) {
-    let _captures = crate::threads::captures::on();
+    let _interposing = crate::threads::interposing::on();
     _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
 }
 
 /// One run: its scheduler, and all that the scheduler's threads share.
 pub(crate) struct World {
-    #[cfg(captures)]
+    #[cfg(interposing)]
     this: Weak<Self>,
     scheduler: Scheduler,
     pub(crate) setting: Setting,
     randomness: crate::threads::Lock<random::Randomness>,
-    #[cfg(captures)]
+    #[cfg(interposing)]
     pthreads: crate::threads::Lock<pthreads::Pthreads>,
     pub(crate) net: Net,
     disks: crate::threads::Lock<disk::Disks>,
-    #[cfg(captures)]
+    #[cfg(interposing)]
     files: crate::threads::Lock<descriptors::Files>,
-    #[cfg(captures)]
+    #[cfg(interposing)]
     process: process::Process,
-    #[cfg(captures)]
+    #[cfg(interposing)]
     clocks: crate::threads::Lock<clock::Clocks>,
     /// Set once the program has read the monotonic clock, as it must to set a timer of tokio's.
     pub(crate) has_read_clock: Arc<std::sync::atomic::AtomicBool>,
     pub(crate) hosts: OnceLock<Hosts>,
-    /// Without the captures, the runtime that keeps all of tokio's timers.
-    #[cfg(not(captures))]
+    /// Without interposing, the runtime that keeps all of tokio's timers.
+    #[cfg(not(interposing))]
     pub(crate) runtime: OnceLock<tokio::runtime::Handle>,
     /// That of the threads which are on no host. It holds the world.
     pub(crate) first_platform: OnceLock<Weak<Platform>>,
@@ -90,7 +90,7 @@ pub(crate) struct World {
 
 impl World {
     pub(crate) fn new(plan: Plan, setting: Setting, life: Life) -> Arc<Self> {
-        #[cfg(captures)]
+        #[cfg(interposing)]
         let legacy = process::Legacy::take();
         #[cfg_attr(
             not(kernel),
@@ -103,30 +103,30 @@ impl World {
             let error = std::io::Error::from_raw_os_error(error);
             let what =
                 format!("a file that the set-up has mapped could not be mapped again: {error}");
-            scheduler.lock().fail(crate::schedule::Mishap::Setup(what));
+            scheduler.lock().fail(crate::schedule::RunError::Setup(what));
         }
         if setting.config.date.is_some() {
             scheduler.lock().rule_out_native_run();
         }
         Arc::new_cyclic(|_this| Self {
-            #[cfg(captures)]
+            #[cfg(interposing)]
             this: _this.clone(),
             disks: crate::threads::Lock::new(disks),
             scheduler,
             setting,
             randomness: Default::default(),
-            #[cfg(captures)]
+            #[cfg(interposing)]
             pthreads: Default::default(),
             net: Net::default(),
-            #[cfg(captures)]
+            #[cfg(interposing)]
             files: crate::threads::Lock::new(legacy.files),
-            #[cfg(captures)]
+            #[cfg(interposing)]
             process: legacy.process,
-            #[cfg(captures)]
+            #[cfg(interposing)]
             clocks: Default::default(),
             has_read_clock: Arc::default(),
             hosts: OnceLock::new(),
-            #[cfg(not(captures))]
+            #[cfg(not(interposing))]
             runtime: OnceLock::new(),
             first_platform: OnceLock::new(),
             life,
@@ -148,9 +148,9 @@ impl World {
     /// before its operations, so without this the other could never get ahead of the code that follows.
     #[inline]
     pub(crate) fn after_wake(&self) {
-        // The simulator may be in the midst of its own work. Without the captures, the caller could
+        // The simulator may be in the midst of its own work. Without interposing, the caller could
         // hold a lock that the next thread really needs.
-        let is_safe = cfg!(captures) && crate::threads::captures::are_on();
+        let is_safe = cfg!(interposing) && crate::threads::interposing::is_on();
         if is_safe && self.lock().phase() == Phase::Running {
             self.call_point(PointClass::Wake, Access::Resume);
         }

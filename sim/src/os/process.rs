@@ -2,7 +2,7 @@
 
 use super::World;
 use super::descriptors::{Files, Real, Role, Table};
-use crate::schedule::{Mishap, Topic};
+use crate::schedule::{RunError, Topic};
 use crate::threads::{Lock, Stack};
 use reloop_model::{Hazard, ThreadKind};
 
@@ -82,7 +82,7 @@ impl World {
         FIRST + self.lock().current().map_or(0, |id| id.0 as usize)
     }
 
-    /// Whether what is written to `descriptor` goes into the run's story.
+    /// Whether what is written to `descriptor` goes into the run's record.
     pub(crate) fn keeps_output_to(&self, descriptor: i32) -> bool {
         self.is_output(descriptor) && !self.plan.detail.shows_output
     }
@@ -101,7 +101,7 @@ impl World {
     pub(crate) fn end_process(&self, what: String) -> ! {
         let (name, mut state) = (self.running_name(), self.lock());
         let thread = state.current();
-        state.fail(Mishap::Crash { what, thread, name, stack: Stack::here() });
+        state.fail(RunError::Crash { what, thread, name, stack: Stack::here() });
         drop(state);
         self.abandon_thread()
     }
@@ -109,14 +109,14 @@ impl World {
     /// The running thread has asked for more than is left of the run's memory.
     pub(crate) fn run_out_of_memory(&self) -> ! {
         let (name, limit) = (self.running_name(), self.setting.config.memory_limit);
-        self.lock().cut_off(Mishap::OutOfMemory { name, limit, stack: Stack::here() });
+        self.lock().cut_off(RunError::OutOfMemory { name, limit, stack: Stack::here() });
         self.abandon_thread()
     }
 
     /// Linux would map no more memory for the running thread.
     pub(crate) fn run_out_of_addresses(&self) -> ! {
         let error = std::io::ErrorKind::OutOfMemory.into();
-        self.lock().cut_off(Mishap::refused("a run could get no more memory", &error));
+        self.lock().cut_off(RunError::refused("a run could get no more memory", &error));
         self.abandon_thread()
     }
 
@@ -128,7 +128,7 @@ impl World {
         let Some(thread) = thread.filter(|it| it.kind == ThreadKind::EventLoop) else { return };
         if config.fails_on_blocking_calls {
             let name = thread.name.clone();
-            state.fail(Mishap::BlockingCall { call: call.into(), name, stack: Stack::here() });
+            state.fail(RunError::BlockingCall { call: call.into(), name, stack: Stack::here() });
         } else if !config.allowed.contains(&Hazard::BlockedLoop) {
             state.remark(Topic::BlockingCall, call);
         }

@@ -60,7 +60,7 @@ impl World {
         body: ThreadBody,
     ) -> Result<usize, i32> {
         let memory = ThreadMemory::take(stack_size).map_err(|error| {
-            self.lock().fail(crate::schedule::Mishap::out_of_threads(&error));
+            self.lock().fail(crate::schedule::RunError::out_of_threads(&error));
             libc::EAGAIN
         })?;
         let handle = memory.handle();

@@ -16,7 +16,7 @@ pub(super) struct Randomness {
 impl World {
     pub(crate) fn random(&self) -> u64 {
         self.lock().note_effect(0);
-        let _captures = crate::threads::captures::off();
+        let _interposing = crate::threads::interposing::off();
         let start = || Box::new(ScenarioRandom::of_user(self.plan.seed));
         self.randomness.lock().of_user.get_or_insert_with(start).next()
     }

@@ -73,7 +73,7 @@ pub(crate) unsafe fn call<const N: usize>(number: c_long, given: [usize; N]) -> 
     }
     #[cfg(not(kernel))]
     {
-        let (_captures, [a, b, c, d, e, f]) = (crate::threads::captures::off(), arguments);
+        let (_interposing, [a, b, c, d, e, f]) = (crate::threads::interposing::off(), arguments);
         // SAFETY: the caller's.
         match unsafe { libc::syscall(number, a, b, c, d, e, f) } {
             -1 => Err(std::io::Error::last_os_error().raw_os_error().unwrap_or(libc::EIO)),

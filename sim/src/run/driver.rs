@@ -1,11 +1,11 @@
 //! The thread that owns a run: it starts it, gives out the turns, and moves its clock.
 
-#[cfg(not(captures))]
+#[cfg(not(interposing))]
 use super::tokio_clock::TokioClock;
 use super::{Scenario, platform_of};
 use crate::os::{World, here};
-use crate::schedule::{Mishap, Next, Phase, ROOM_FOR_THREADS};
-use crate::threads::{self, Coroutine, Engine, Stack, captures};
+use crate::schedule::{Next, Phase, ROOM_FOR_THREADS, RunError};
+use crate::threads::{self, Coroutine, Engine, Stack, interposing};
 use reloop_model::ThreadId;
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 struct Driver<'a> {
     world: &'a Arc<World>,
-    #[cfg(not(captures))]
+    #[cfg(not(interposing))]
     tokio: TokioClock,
     /// By thread.
     coroutines: Vec<Option<Coroutine>>,
@@ -24,7 +24,7 @@ struct Driver<'a> {
 /// or ended.
 pub(crate) fn drive(world: &Arc<World>, scenario: &Scenario) {
     if catch_unwind(AssertUnwindSafe(|| drive_or_panic(world, scenario))).is_err() {
-        world.lock().cut_off(Mishap::Setup("the simulator itself panicked".into()));
+        world.lock().cut_off(RunError::Setup("the simulator itself panicked".into()));
     }
 }
 
@@ -34,10 +34,10 @@ fn drive_or_panic(world: &Arc<World>, scenario: &Scenario) {
     let (_membership, _internal) = (here::enter(world), reloop::platform::Internal::begin());
     let mut driver = ManuallyDrop::new(Driver {
         world,
-        #[cfg(not(captures))]
+        #[cfg(not(interposing))]
         tokio: match TokioClock::new(world) {
             Ok(tokio) => tokio,
-            Err(error) => return world.lock().fail(Mishap::out_of_threads(&error)),
+            Err(error) => return world.lock().fail(RunError::out_of_threads(&error)),
         },
         coroutines,
     });
@@ -47,12 +47,12 @@ fn drive_or_panic(world: &Arc<World>, scenario: &Scenario) {
     }
     let report = Arc::new(move |ending| match ending {
         Ok(returned) => own_world.lock().end_body(returned, is_plain, own_world.now()),
-        Err(mishap) => own_world.lock().fail(mishap),
+        Err(run_error) => own_world.lock().fail(run_error),
     });
     let platform = platform_of(world);
     world.first_platform.get_or_init(|| Arc::downgrade(&platform));
     if let Err(error) = scenario.start(&world.setting.config, platform, report) {
-        world.lock().fail(Mishap::out_of_threads(&error));
+        world.lock().fail(RunError::out_of_threads(&error));
     }
     driver.schedule();
 }
@@ -75,7 +75,7 @@ impl Driver<'_> {
                 Next::Stop => break,
             };
         }
-        #[cfg(not(captures))]
+        #[cfg(not(interposing))]
         self.tokio.refuse_tasks(self.world);
         self.world.lock().stop();
     }
@@ -104,7 +104,7 @@ impl Driver<'_> {
             let (world, name) =
                 (self.world.clone(), state.recording.trace().thread(id).name.clone());
             if let Err(error) = threads::spawn(&name, move || world.live_on_os_thread(id, body)) {
-                state.fail(Mishap::out_of_threads(&error));
+                state.fail(RunError::out_of_threads(&error));
                 return Next::Stop;
             }
         }
@@ -122,7 +122,7 @@ impl Driver<'_> {
                 if std::mem::replace(&mut seen, steps) == steps { quiet_looks + 1 } else { 0 };
             if quiet_looks == 4 {
                 let name = self.world.running_name();
-                self.world.lock().cut_off(Mishap::Stuck { name, limit, stack: Stack::default() });
+                self.world.lock().cut_off(RunError::Stuck { name, limit, stack: Stack::default() });
                 return Next::Stop;
             }
         }
@@ -143,11 +143,11 @@ impl Driver<'_> {
     }
 
     fn end_coroutine(&mut self, id: ThreadId) -> Next {
-        #[cfg_attr(not(captures), expect(unused_mut))]
+        #[cfg_attr(not(interposing), expect(unused_mut))]
         let (mut state, next) = self.world.end_thread(id);
         if let Some(coroutine) = self.coroutines[id.0 as usize].take() {
             match coroutine.into_memory() {
-                #[cfg(captures)]
+                #[cfg(interposing)]
                 memory if self.world.is_joinable(id) => {
                     state.threads.runner(id).memory = Some(memory)
                 }
@@ -175,16 +175,16 @@ impl Driver<'_> {
 
     /// Gives other processes real time to end a wait.
     fn wait_for_outside(&self, _deadline: Option<u64>) -> bool {
-        let _captures = captures::off();
-        #[cfg(captures)]
+        let _interposing = interposing::off();
+        #[cfg(interposing)]
         return self.world.look_outside(_deadline);
-        #[cfg(not(captures))]
+        #[cfg(not(interposing))]
         false
     }
 
     /// `None` if there is no time at which anything would happen.
     fn advance(&mut self, limit: Option<u64>, is_idle: bool, with_watchers: bool) -> Option<Next> {
-        #[cfg(not(captures))]
+        #[cfg(not(interposing))]
         let limit = self.tokio.advance(self.world, limit);
         Some(self.world.pass_time(limit?, is_idle, with_watchers))
     }

@@ -3,7 +3,7 @@
 
 use super::life::{live, under_name};
 use crate::os::World;
-use crate::threads::{self, Coroutine, Engine, Gate, ThreadMemory, captures};
+use crate::threads::{self, Coroutine, Engine, Gate, ThreadMemory, interposing};
 use reloop::platform::{Fiber, FiberBody};
 use reloop_model::ThreadId;
 use std::io;
@@ -76,7 +76,7 @@ struct OnThread(Arc<Baton>);
 
 impl OnThread {
     fn start(life: impl FnOnce(Box<dyn Fn() + Send>) + Send + 'static) -> io::Result<Self> {
-        let _captures = captures::off();
+        let _interposing = interposing::off();
         let baton = Arc::new(Baton::default());
         let (own, of_pause) = (baton.clone(), baton.clone());
         threads::spawn("fiber", move || {

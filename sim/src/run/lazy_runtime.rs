@@ -7,8 +7,8 @@
 use super::loops::{tokio_builder, under_own_name};
 use super::platform::{park, waker};
 use crate::os::{World, clock};
-use crate::schedule::{Condition, IdleLoop, Mishap};
-use crate::threads::captures;
+use crate::schedule::{Condition, IdleLoop, RunError};
+use crate::threads::interposing;
 use reloop::platform::{Driver, LoopRuntime, Turn, Wait};
 use reloop::platform::{Internal, Mutex};
 use reloop::time::Instant;
@@ -37,7 +37,7 @@ impl RuntimeUsage {
     #[inline]
     fn is_in_use(&self) -> bool {
         // What is only looked at must be no switch point.
-        let _captures = captures::off();
+        let _interposing = interposing::off();
         self.is_in_use.load(Relaxed)
             || self.metrics.get().is_some_and(|it| it.num_alive_tasks() > 0)
     }
@@ -91,7 +91,7 @@ impl LazyRuntime {
         builder.enable_io().max_io_events_per_tick(EVENTS_PER_TICK);
         // tokio's timers fall on whole milliseconds from when their runtime was built.
         let built = clock::at_origin(|| builder.build());
-        let runtime = built.inspect_err(|e| world.lock().fail(Mishap::out_of_threads(e))).ok()?;
+        let runtime = built.inspect_err(|e| world.lock().fail(RunError::out_of_threads(e))).ok()?;
         world.watch_own_newest_epoll(self.usage.clone().into());
         let handle = runtime.handle().clone();
         self.usage.metrics.get_or_init(|| handle.metrics());

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 /// The destructors of the thread's thread-locals run while it still takes turns.
-#[cfg(captures)]
+#[cfg(interposing)]
 pub(super) fn live(world: &Arc<World>, me: ThreadId, body: ThreadBody) {
     use crate::threads::{Engine, destructors};
     let _membership = here::enter(world);
@@ -32,7 +32,7 @@ pub(super) fn live(world: &Arc<World>, me: ThreadId, body: ThreadBody) {
     destructors::take_charge(false);
 }
 
-#[cfg(not(captures))]
+#[cfg(not(interposing))]
 pub(super) fn live(world: &Arc<World>, _: ThreadId, body: ThreadBody) {
     let _membership = here::enter(world);
     let _runtime = world.runtime.get().map(|runtime| runtime.enter());
@@ -43,9 +43,9 @@ pub(super) fn live(world: &Arc<World>, _: ThreadId, body: ThreadBody) {
 /// Runs `body` on the calling thread, which std then knows by `name`, as it would natively. That
 /// takes time, so it is done only where the scenario's code may run.
 pub(super) fn under_name(name: String, body: impl FnOnce()) {
-    #[cfg(captures)]
+    #[cfg(interposing)]
     crate::capture::as_std_thread(name.replace('\0', " "), body);
     // Its OS thread has that name already.
-    #[cfg(not(captures))]
+    #[cfg(not(interposing))]
     (drop(name), body()).1
 }

@@ -9,9 +9,9 @@ use std::sync::Arc;
 use tokio::runtime::Builder;
 
 pub(super) fn driver(world: &Arc<World>) -> io::Result<Box<dyn Driver>> {
-    #[cfg(captures)]
+    #[cfg(interposing)]
     return Ok(Box::new(super::lazy_runtime::LazyDriver::new(world)));
-    #[cfg(not(captures))]
+    #[cfg(not(interposing))]
     Ok(Box::new(super::tokio_clock::ParkingDriver(world.clone())))
 }
 

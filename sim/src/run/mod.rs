@@ -5,7 +5,7 @@
 
 mod driver;
 mod fiber;
-#[cfg(captures)]
+#[cfg(interposing)]
 mod lazy_runtime;
 mod life;
 mod loopback;
@@ -13,7 +13,7 @@ mod loops;
 pub(crate) mod native;
 mod panics;
 mod platform;
-#[cfg(not(captures))]
+#[cfg(not(interposing))]
 mod tokio_clock;
 
 pub(crate) use driver::drive;
@@ -23,7 +23,7 @@ pub(crate) use platform::platform_for;
 use platform::platform_of;
 
 use crate::os::{Config, Setting, World};
-use crate::schedule::{Mishap, Plan, Returned};
+use crate::schedule::{Plan, Returned, RunError};
 use reloop::platform::Platform;
 use reloop_model::{Service, ThreadInfo, ThreadKind};
 use std::io;
@@ -31,7 +31,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 /// Is told how the body of a scenario ended.
-pub(crate) type Reporter = Arc<dyn Fn(Result<Returned, Mishap>) + Send + Sync>;
+pub(crate) type Reporter = Arc<dyn Fn(Result<Returned, RunError>) + Send + Sync>;
 
 type Main = dyn Fn(&Config, Reporter) + Send + Sync;
 

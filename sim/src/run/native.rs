@@ -3,7 +3,7 @@
 use super::{Loopback, Scenario};
 use crate::os::net::{HostId, TEST_HOST};
 use crate::os::{Config, Hosts};
-use crate::schedule::{Limits, MAIN, Mishap, Record, Recording, Returned};
+use crate::schedule::{Limits, MAIN, Record, Recording, Returned, RunError};
 use crate::threads::lineage::{self, NativeRun};
 use reloop::platform::{
     self, Driver, Fiber, FiberBody, Machine, Platform, ThreadBody, TokioDriver, Tracer, Wait,
@@ -34,7 +34,7 @@ struct State {
     main_has_ended: bool,
 }
 
-/// For the run's own threads and, with the captures, all that those start. A thread that outlives the
+/// For the run's own threads and, with interposing, all that those start. A thread that outlives the
 /// run, as that of a global pool does, then belongs to none.
 pub(crate) fn with_recorder<R>(use_it: impl FnOnce(&Recorder) -> R) -> Option<R> {
     let recorder = lineage::native_run()?.recorder.downcast::<Recorder>().ok()?;
@@ -59,7 +59,7 @@ pub(crate) fn run(config: &Arc<Config>, scenario: &Scenario) -> Record {
     let reporter = recorder.clone();
     let report = Arc::new(move |ending| reporter.settle(ending));
     if let Err(error) = scenario.start(config, recorder.platform_of(TEST_HOST), report) {
-        recorder.settle(Err(Mishap::out_of_threads(&error)));
+        recorder.settle(Err(RunError::out_of_threads(&error)));
     }
 
     let is_running = |state: &mut State| {
@@ -71,7 +71,7 @@ pub(crate) fn run(config: &Arc<Config>, scenario: &Scenario) -> Record {
     recorder.is_over.store(true, Ordering::Relaxed);
     if !state.main_has_ended {
         let has_body_ended = state.recording.ending().is_some();
-        state.recording.end(Err(Mishap::NativeTimeout { limit, has_body_ended }));
+        state.recording.end(Err(RunError::NativeTimeout { limit, has_body_ended }));
     }
     state.recording.finish()
 }
@@ -104,11 +104,11 @@ impl Recorder {
         let limit = Limits::events_per_run(self.config.max_steps);
         if state.recording.trace().events.len() as u64 > limit {
             drop(state);
-            self.settle(Err(Mishap::EventBudget { thread, limit }));
+            self.settle(Err(RunError::EventBudget { thread, limit }));
         }
     }
 
-    pub(super) fn settle(&self, ending: Result<Returned, Mishap>) {
+    pub(super) fn settle(&self, ending: Result<Returned, RunError>) {
         self.lock().recording.end(ending);
         self.changed.notify_all();
     }

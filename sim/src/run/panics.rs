@@ -6,8 +6,8 @@
 
 use super::native;
 use crate::os::{Config, here};
-use crate::schedule::Mishap;
-use crate::threads::{Stack, captures};
+use crate::schedule::RunError;
+use crate::threads::{Stack, interposing};
 use std::cell::Cell;
 use std::panic::{self, PanicHookInfo};
 use std::sync::Once;
@@ -21,7 +21,7 @@ pub(crate) fn install_hook() {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
         put_in_front(false);
-        #[cfg(captures)]
+        #[cfg(interposing)]
         crate::capture::watch_unwinding(on_unwind);
     });
 }
@@ -45,18 +45,18 @@ fn put_in_front(is_programs: bool) {
         let site = info.location().map_or("?".into(), |at| format!("{}:{}", at.file(), at.line()));
         let is_recorded = record(&site, message(info));
         // Not from here: std holds a lock round the hook, which libtest needs at its end.
-        #[cfg(captures)]
+        #[cfg(interposing)]
         if is_recorded && would_abort(info) && here::with(|_| ()).is_none() {
             crate::capture::sleep_instead_of_abort();
         }
-        // Without the captures nothing can keep std from ending the process.
-        if !is_recorded || is_programs || (would_abort(info) && !cfg!(captures)) {
+        // Without interposing nothing can keep std from ending the process.
+        if !is_recorded || is_programs || (would_abort(info) && !cfg!(interposing)) {
             previous(info);
         }
     }));
 }
 
-#[cfg(captures)]
+#[cfg(interposing)]
 fn on_unwind(is_panic: &dyn Fn() -> bool) {
     let is_in_run = || here::with(|_| ()).or(native::with_recorder(|_| ())).is_some();
     if !HAS_SEEN_PANIC.replace(false) && is_in_run() && is_panic() {
@@ -66,19 +66,20 @@ fn on_unwind(is_panic: &dyn Fn() -> bool) {
 
 /// Returns whether the calling thread belongs to a run, which has taken note.
 fn record(site: &str, message: &str) -> bool {
-    let _captures = captures::off();
+    let _interposing = interposing::off();
     let simulated = here::with(|world| {
-        let mishap = mishap(site, message, &world.setting.config, world.plan.detail.is_reported);
+        let run_error =
+            run_error(site, message, &world.setting.config, world.plan.detail.is_reported);
         // If the scheduler itself has panicked, its state is not to be had.
         let mut state = (0..1_000)
             .find_map(|_| world.try_lock().or_else(|| (std::thread::sleep(PATIENCE), None).1))?;
-        mishap.into_iter().for_each(|mishap| state.fail(mishap));
+        run_error.into_iter().for_each(|run_error| state.fail(run_error));
         Some(())
     });
     let natively = || {
         native::with_recorder(|recorder| {
-            if let Some(mishap) = mishap(site, message, &recorder.config, true) {
-                recorder.settle(Err(mishap));
+            if let Some(run_error) = run_error(site, message, &recorder.config, true) {
+                recorder.settle(Err(run_error));
             }
         })
     };
@@ -100,7 +101,7 @@ fn would_abort(info: &PanicHookInfo) -> bool {
 }
 
 /// `None` if the scenario expects this panic.
-fn mishap(site: &str, message: &str, config: &Config, with_stack: bool) -> Option<Mishap> {
+fn run_error(site: &str, message: &str, config: &Config, with_stack: bool) -> Option<RunError> {
     // A failed `assert_eq!` about the expected panic quotes its text.
     let is_assertion = |text: &str| text.starts_with("assertion");
     let is_meant = |expected: &&String| is_assertion(expected) || !is_assertion(message);
@@ -108,7 +109,7 @@ fn mishap(site: &str, message: &str, config: &Config, with_stack: bool) -> Optio
         return None;
     }
     let context = reloop::platform::current_context().map(|context| context.to_string());
-    Some(Mishap::Panic {
+    Some(RunError::Panic {
         site: site.into(),
         message: message.into(),
         thread: reloop::platform::current_thread(),

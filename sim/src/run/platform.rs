@@ -3,7 +3,7 @@
 use super::life::under_name;
 use crate::os::net::Interface;
 use crate::os::{World, here};
-use crate::schedule::{Blocked, MAIN, Mishap, Op, PointClass, ProcessId, Subject};
+use crate::schedule::{Blocked, MAIN, Op, PointClass, ProcessId, RunError, Subject};
 use crate::threads::{Engine, ThreadMemory};
 use reloop::platform::{
     Access, Driver, Fiber, FiberBody, Machine, Object, ObjectKind, Odds, Platform, Simulator,
@@ -63,7 +63,7 @@ impl Wake for Unpark {
                 world.after_wake();
             }
         };
-        // Without the captures, a thread of std's is outside the run.
+        // Without interposing, a thread of std's is outside the run.
         if here::with(|world| unpark(world)).is_none()
             && let Some(world) = self.world.upgrade()
         {
@@ -108,7 +108,7 @@ impl Machine for Simulated {
         match memory {
             Ok(memory) => state.begin(id, Some(body), memory),
             Err(error) => {
-                state.fail(Mishap::out_of_threads(&error));
+                state.fail(RunError::out_of_threads(&error));
                 drop(state);
                 return Err(error);
             }

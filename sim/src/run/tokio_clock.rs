@@ -1,10 +1,10 @@
 //! One paused tokio runtime, kept in step with virtual time, so that `tokio::time` works without the
-//! captures, where tokio cannot see the simulated clock.
+//! interposing, where tokio cannot see the simulated clock.
 
 use super::loops::{tokio_builder, under_own_name};
 use super::platform::{park, waker};
 use crate::os::World;
-use crate::schedule::Mishap;
+use crate::schedule::RunError;
 use crate::threads::Stack;
 use reloop::platform::{Driver, LoopRuntime, Turn, Wait};
 use std::future::poll_fn;
@@ -41,7 +41,7 @@ impl TokioClock {
     pub(super) fn refuse_tasks(&self, world: &World) -> bool {
         let has_tasks = self.runtime.metrics().num_alive_tasks() > 0;
         if has_tasks {
-            world.lock().fail(Mishap::Uncontrolled {
+            world.lock().fail(RunError::Uncontrolled {
                 what: "called `tokio::spawn`, which cannot be simulated here".into(),
                 advice: "Use `reloop::spawn`.".into(),
                 stack: Stack::default(),

@@ -96,7 +96,7 @@ impl Explanation {
         now: u64,
         to: &mut Recording,
     ) {
-        if view.calm_pick() == pick.thread {
+        if view.default_pick() == pick.thread {
             return;
         }
         let (point, forced) = (view.point, view.would_preempt());

@@ -1,7 +1,7 @@
 //! Which run, if any, the calling thread belongs to.
 
 use super::Scheduler;
-use crate::threads::captures;
+use crate::threads::interposing;
 use std::cell::Cell;
 use std::ptr;
 
@@ -17,7 +17,7 @@ pub(crate) fn join(scheduler: &Scheduler) {
 
 /// From now on the calling thread is an ordinary one.
 pub(crate) fn leave() {
-    captures::set(false);
+    interposing::set(false);
     SCHEDULER.set(ptr::null());
 }
 

@@ -9,7 +9,7 @@
 //! 2. A thread is in the ready set exactly when its status is `Ready`, it is not frozen, and it is
 //!    not the contender, which is the thread that ran last.
 //! 3. Virtual time never goes back.
-//! 4. Nobody switches threads while it holds the state's lock, and the captures are off under it.
+//! 4. Nobody switches threads while it holds the state's lock, and interposing is off under it.
 //! 5. What a run records only when it is explained changes neither its schedule nor its digest.
 
 mod budget;
@@ -21,25 +21,25 @@ mod futexes;
 mod holds;
 mod locks;
 pub(crate) mod membership;
-mod mishap;
 mod pace;
 mod plan;
 mod processes;
 mod ready;
 mod recorder;
 mod results;
+mod run_error;
 mod scheduler;
 mod state;
 mod table;
 
 pub(crate) use clock::AlarmKey;
 pub(crate) use conditions::Condition;
-pub(crate) use mishap::{Ending, Hold, Mishap};
 #[cfg(kernel)]
 pub(crate) use pace::SAMPLE_PERIOD;
 pub(crate) use plan::{Detail, Limits, Plan};
 pub(crate) use recorder::{MOST_REMARKS, Recording};
 pub(crate) use results::{Record, Remark, Returned, Schedule, Topic, as_json};
+pub(crate) use run_error::{Ending, Hold, RunError};
 pub(crate) use scheduler::{Atomic, Scheduler, Subject};
 pub(crate) use state::{Next, Phase, State};
 pub(crate) use table::{Blocked, IdleLoop, ProcessId};

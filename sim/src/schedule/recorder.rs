@@ -1,6 +1,6 @@
 //! A trace in the making, and all else that a run leaves for its report.
 
-use super::{Ending, Mishap, Record, Remark, Returned, Topic};
+use super::{Ending, Record, Remark, Returned, RunError, Topic};
 use crate::threads::Stack;
 use reloop_model::{Act, Event, Kind, Landmark, Site, Text, ThreadId, ThreadInfo, Trace};
 use rustc_hash::FxHashMap;
@@ -75,7 +75,7 @@ impl Recording {
                 }
             }
             Kind::Landmark(Landmark { act: Act::CleanUpFailed(error), .. }) => {
-                self.end(Err(Mishap::CleanUpFailed(error.to_string())));
+                self.end(Err(RunError::CleanUpFailed(error.to_string())));
             }
             _ => {}
         }
@@ -130,16 +130,16 @@ impl Recording {
     }
 
     pub(crate) fn returned(&self) -> Option<&Returned> {
-        Mishap::returned(self.ending.as_ref()?)
+        RunError::returned(self.ending.as_ref()?)
     }
 
     /// For what is found wrong only once the run has ended.
-    pub(crate) fn overrule(&mut self, mishap: Mishap) {
-        self.ending = Some(Err(mishap.into()));
+    pub(crate) fn overrule(&mut self, run_error: RunError) {
+        self.ending = Some(Err(run_error.into()));
     }
 
     /// The first failure counts, even one that comes after the body's end.
-    pub(crate) fn end(&mut self, ending: Result<Returned, Mishap>) {
+    pub(crate) fn end(&mut self, ending: Result<Returned, RunError>) {
         if self.ending.as_ref().is_none_or(|earlier| earlier.is_ok() && ending.is_err()) {
             self.ending = Some(ending.map_err(Box::new));
         }

@@ -3,13 +3,14 @@
 use super::decider::Scene;
 use super::table::{Series, Status, Table};
 use super::{
-    AlarmKey, Blocked, Limits, Mishap, Next, Phase, Plan, Record, Schedule, State, membership, pace,
+    AlarmKey, Blocked, Limits, Next, Phase, Plan, Record, RunError, Schedule, State, membership,
+    pace,
 };
 use crate::search::attention::{AtomicUse, Watch};
 use crate::search::points::Classes;
 use crate::search::random::mix;
 use crate::search::{Op, PointClass};
-use crate::threads::{self, Gate, Guard, Lock, Stack, captures};
+use crate::threads::{self, Gate, Guard, Lock, Stack, interposing};
 use reloop::platform::{Object, Odds, current_thread};
 use reloop_model::{Access, Kind, Site, ThreadId};
 use std::ops::{Deref, DerefMut};
@@ -53,10 +54,10 @@ pub(crate) struct Scheduler {
     pub(crate) driver_gate: Gate,
 }
 
-/// The state, with the captures off so that this lock is never itself simulated (invariant 4).
+/// The state, with interposing off so that this lock is never itself simulated (invariant 4).
 pub(crate) struct Locked<'a> {
     state: Guard<'a, State>,
-    _captures: captures::Restore,
+    _interposing: interposing::Restore,
 }
 
 impl Deref for Locked<'_> {
@@ -91,14 +92,14 @@ impl Scheduler {
 
     #[inline(always)]
     pub(crate) fn lock(&self) -> Locked<'_> {
-        let _captures = captures::off();
-        Locked { state: self.state.lock(), _captures }
+        let _interposing = interposing::off();
+        Locked { state: self.state.lock(), _interposing }
     }
 
     /// For a caller that may have interrupted the scheduler itself.
     pub(crate) fn try_lock(&self) -> Option<Locked<'_>> {
-        let _captures = captures::off();
-        Some(Locked { state: self.state.try_lock()?, _captures })
+        let _interposing = interposing::off();
+        Some(Locked { state: self.state.try_lock()?, _interposing })
     }
 
     /// The state and the running thread, unless the caller is the driver or an outside thread.
@@ -154,7 +155,7 @@ impl Scheduler {
             && let Some(limit) = state.spent_event_budget(self.plan.detail.steps_from.is_some())
             && let Some(thread) = state.current().filter(|_| membership::is_in(self))
         {
-            state.cut_off(Mishap::EventBudget { thread, limit });
+            state.cut_off(RunError::EventBudget { thread, limit });
             drop(state);
             self.abandon_thread();
         }
@@ -274,8 +275,8 @@ impl Scheduler {
     /// the highest peak that the code allows, which switches at random would seldom reach.
     pub(crate) fn overlap_probes(&self, site: &'static Location<'static>) {
         const CHOICE: &str = "threads linger in their probes";
-        // Without the captures it could hold a lock that the next thread really needs.
-        if !cfg!(captures) || panicking() {
+        // Without interposing it could hold a lock that the next thread really needs.
+        if !cfg!(interposing) || panicking() {
             return;
         }
         let actor = current_thread();
@@ -345,9 +346,9 @@ impl Scheduler {
     /// What the driver would do with nobody able to run, in the plain case that needs no trip there.
     fn pass_idle_time(&self, state: &mut State) -> Option<Next> {
         let (time, is_watched) = state.next_deadline(self.now());
-        // Without the captures, the driver must keep another clock in step with this one.
+        // Without interposing, the driver must keep another clock in step with this one.
         let is_plain =
-            cfg!(captures) && state.phase() < Phase::Draining && !state.has_outside_peer();
+            cfg!(interposing) && state.phase() < Phase::Draining && !state.has_outside_peer();
         let time = time.filter(|time| is_plain && state.wakes_only_threads(*time))?;
         self.arrive_at(state, time, true);
         state.ring_alarms(time, is_watched);
@@ -468,7 +469,7 @@ impl Scheduler {
 
     /// Ends the running thread where it stands, with no unwinding.
     pub(crate) fn abandon_thread(&self) -> ! {
-        captures::set(false);
+        interposing::set(false);
         let Some(me) = self.lock().current() else { std::process::abort() };
         let (state, next) = self.end_thread(me);
         drop(self.leave_turn(state, me, next));

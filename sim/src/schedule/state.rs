@@ -10,7 +10,7 @@ use super::locks::Locks;
 use super::pace::{self, Pace};
 use super::processes::Transitions;
 use super::table::{Blocked, IdleLoop, ProcessId, Status, Table};
-use super::{Hold, Limits, MAIN, Mishap, Plan, Record, Recording, Returned, Schedule, Topic};
+use super::{Hold, Limits, MAIN, Plan, Record, Recording, Returned, RunError, Schedule, Topic};
 use crate::search::points::Classes;
 use crate::search::{CLOCK, Op, PointClass};
 use crate::threads::ThreadMemory;
@@ -218,7 +218,7 @@ impl State {
     }
 
     /// Returns the one that was set, unless a thread has become ready since.
-    #[cfg(not(captures))]
+    #[cfg(not(interposing))]
     pub(crate) fn set_interrupt(&mut self, waker: Option<Waker>) -> Option<Waker> {
         std::mem::replace(&mut self.interrupt, waker)
     }
@@ -394,12 +394,12 @@ impl State {
         self.facts.has_spent_budget = self.phase < Phase::Draining;
         match self.phase {
             Phase::Running => {
-                self.fail(Mishap::StepBudget {
+                self.fail(RunError::StepBudget {
                     limit: self.budget.max_steps(),
                     holds: self.holds(),
                 });
             }
-            Phase::Closing => self.fail(Mishap::NeverClosed(self.holds())),
+            Phase::Closing => self.fail(RunError::NeverClosed(self.holds())),
             Phase::Draining | Phase::Stopped => self.stop(),
         }
     }
@@ -408,10 +408,10 @@ impl State {
     pub(crate) fn hang(&mut self) {
         let holds = self.holds();
         match (self.phase, self.recording.ending()) {
-            (Phase::Running, _) => self.fail(Mishap::Deadlock(holds)),
-            (Phase::Closing, _) => self.fail(Mishap::NeverClosed(holds)),
+            (Phase::Running, _) => self.fail(RunError::Deadlock(holds)),
+            (Phase::Closing, _) => self.fail(RunError::NeverClosed(holds)),
             (_, Some(Ok(returned))) if !holds.is_empty() => {
-                self.fail(Mishap::LeftWaiting { returned: returned.clone(), holds });
+                self.fail(RunError::LeftWaiting { returned: returned.clone(), holds });
             }
             _ => self.stop(),
         }
@@ -422,19 +422,19 @@ impl State {
     }
 
     /// Stops the run. Only its first failure counts.
-    pub(crate) fn fail(&mut self, mishap: Mishap) {
+    pub(crate) fn fail(&mut self, run_error: RunError) {
         if !self.has_stopped() {
-            self.recording.end(Err(mishap));
+            self.recording.end(Err(run_error));
             self.stop();
         }
     }
 
     /// As [`fail`](Self::fail), for a run that cannot go on to its end. Unless it has failed
     /// already, this counts even after it has stopped.
-    pub(crate) fn cut_off(&mut self, mishap: Mishap) {
+    pub(crate) fn cut_off(&mut self, run_error: RunError) {
         // A crash comes again at once, so it can be explained and shrunk like any failure.
-        self.facts.was_cut_off |= !matches!(mishap, Mishap::Crash { .. });
-        self.recording.end(Err(mishap));
+        self.facts.was_cut_off |= !matches!(run_error, RunError::Crash { .. });
+        self.recording.end(Err(run_error));
         self.stop();
     }
 

@@ -37,7 +37,7 @@ pub(super) fn beginning() -> Option<SystemTime> {
     BEGINNING.get().copied()
 }
 
-#[cfg(captures)]
+#[cfg(interposing)]
 #[used]
 #[unsafe(link_section = ".init_array")]
 static BEFORE_MAIN: extern "C" fn() = {
@@ -122,7 +122,7 @@ impl Child {
         let Ok(Order::Begin(copy_of_files, _key)) = channel::receive_value(&socket) else {
             process::exit()
         };
-        #[cfg(captures)]
+        #[cfg(interposing)]
         crate::capture::entropy::begin(_key);
         let (is_telling, next_call, has_moved_on) = Default::default();
         Some(Self {
@@ -210,9 +210,9 @@ impl Child {
                     }
                 }
                 Order::AwaitJobs => Notice::JobsEnded {
-                    #[cfg(captures)]
+                    #[cfg(interposing)]
                     coverage: super::coverage::is_measured().then(super::coverage::take_shared),
-                    #[cfg(not(captures))]
+                    #[cfg(not(interposing))]
                     coverage: None,
                 },
                 Order::Return(result) => return result,

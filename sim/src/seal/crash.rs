@@ -11,8 +11,8 @@ use super::rewinding::Worker;
 use super::{process, shared};
 use crate::capture::{heap, patch, trap};
 use crate::os::{here, real};
-use crate::schedule::Mishap;
-use crate::threads::{Stack, captures};
+use crate::schedule::RunError;
+use crate::threads::{Stack, interposing};
 use libc::{REG_RAX, REG_RCX, REG_RDX, REG_RIP, REG_RSP, c_int, siginfo_t, ucontext_t};
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed};
@@ -79,7 +79,7 @@ fn give_time_stamp(registers: &mut [i64; 23], length: usize) {
 }
 
 extern "C" fn on_signal(signal: c_int, info: &siginfo_t, context: &mut ucontext_t) {
-    let _captures = captures::off();
+    let _interposing = interposing::off();
     let registers = &mut context.uc_mcontext.gregs;
     let (code, stack_pointer) = (registers[REG_RIP as usize], registers[REG_RSP as usize]);
     // SAFETY: these faults have an address. One that Linux itself raises is at an instruction that
@@ -140,12 +140,12 @@ fn reply(worker: &Worker, signal: c_int, what: &str, code: usize) {
         None => (None, own_name()),
     };
     let stack = Stack::here().interrupted_at(code);
-    let mishap = match signal {
-        STUCK => Mishap::Stuck { name, limit: config.wall_limit, stack },
-        HAS_GROWN => Mishap::OutOfMemory { name, limit: config.memory_limit, stack },
-        _ => Mishap::Crash { what: what.into(), thread, name, stack },
+    let run_error = match signal {
+        STUCK => RunError::Stuck { name, limit: config.wall_limit, stack },
+        HAS_GROWN => RunError::OutOfMemory { name, limit: config.memory_limit, stack },
+        _ => RunError::Crash { what: what.into(), thread, name, stack },
     };
-    worker.add_reply(&worker.terms.server.answer_cut_off(mishap));
+    worker.add_reply(&worker.terms.server.answer_cut_off(run_error));
     worker.send_replies();
     process::exit()
 }

@@ -29,7 +29,7 @@ pub(super) struct Preparation {
 impl Preparation {
     pub(super) fn of(_server: &dyn Server, _real_paths: &[PathBuf]) -> Self {
         crate::run::install_hook();
-        #[cfg(captures)]
+        #[cfg(interposing)]
         super::coverage::share();
         Self {
             #[cfg(kernel)]
@@ -77,7 +77,7 @@ fn serve_requests(
     let sealed = (server.engine() == Engine::Kernel)
         .then(|| super::sealing::seal(forked, terms))
         .transpose()?;
-    #[cfg(captures)]
+    #[cfg(interposing)]
     super::coverage::forget_own();
     while !board.is_over.load(Relaxed) && has_request(socket) {
         // Only the worker has its other end, so this shows at once that it has ended.

@@ -17,7 +17,7 @@ mod captured;
 mod channel;
 #[cfg(unix)]
 mod child;
-#[cfg(captures)]
+#[cfg(interposing)]
 mod coverage;
 #[cfg(kernel)]
 mod crash;
@@ -43,7 +43,7 @@ mod worker;
 pub(crate) use session::{Link, call, is_child};
 
 use crate::os::Config;
-use crate::schedule::Mishap;
+use crate::schedule::RunError;
 use crate::threads::Engine;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -80,7 +80,7 @@ pub(crate) trait Server {
     /// reference counts.
     fn read(&self, request: &[u8]) -> Box<dyn Request + '_>;
     /// What to reply for the run in progress, which cannot go on. The caller has interrupted it.
-    fn answer_cut_off(&self, mishap: Mishap) -> Vec<u8>;
+    fn answer_cut_off(&self, run_error: RunError) -> Vec<u8>;
 }
 
 pub(crate) trait Request {

@@ -48,7 +48,7 @@ pub(super) fn has_fixed_addresses() -> bool {
 
 /// Ends the process at once, with none of the program's handlers.
 pub(super) fn exit() -> ! {
-    crate::threads::captures::set(false);
+    crate::threads::interposing::set(false);
     // SAFETY: it takes no pointer.
     unsafe { libc::_exit(0) }
 }

@@ -24,7 +24,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 /// However short a test's wall-clock limit is, its child gets this long to come to a call.
-const LEAST_PATIENCE: Duration = Duration::from_secs(10);
+const LEAST_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 struct Session {
@@ -188,12 +188,12 @@ impl Link {
     pub(crate) fn connect(&self) -> Result<Conditions, String> {
         let mut state = self.state();
         let set_up_time = state.confirmed_at.map_or(Duration::ZERO, |at| at.elapsed());
-        let patience = self.wall_limit.max(LEAST_PATIENCE).saturating_add(set_up_time);
+        let timeout = self.wall_limit.max(LEAST_TIMEOUT).saturating_add(set_up_time);
         let mut orders = std::mem::take(&mut state.backlog);
         orders.push(Order::Confirm(self.real_paths.clone()));
         let notice = self.with_child(&mut state, |child| {
-            _ = child.socket.set_read_timeout(Some(patience));
-            _ = child.socket.set_write_timeout(Some(patience));
+            _ = child.socket.set_read_timeout(Some(timeout));
+            _ = child.socket.set_write_timeout(Some(timeout));
             child.tell(&orders, || Ok(()))
         })?;
         state.confirmed_at = Some(Instant::now());
@@ -209,9 +209,9 @@ impl Link {
         let refused = |error| format!("it could not be started again: {}", explain_refusal(&error));
         let child = state.child.get_or_insert_with(|| {
             let began = child::beginning().filter(|_| self.engine == Engine::Kernel);
-            #[cfg(captures)]
+            #[cfg(interposing)]
             let key = crate::capture::entropy::key();
-            #[cfg(not(captures))]
+            #[cfg(not(interposing))]
             let key = None;
             let begin = Order::Begin(began.map(|began| (began, self.real_paths.clone())), key);
             Running::spawn(&self.start, &begin).map_err(refused)
@@ -270,7 +270,7 @@ impl Link {
         }
         let await_jobs = |child: &Running| child.tell(&[Order::AwaitJobs], || Ok(()));
         let _ended = self.with_child(&mut self.state(), await_jobs);
-        #[cfg(captures)]
+        #[cfg(interposing)]
         if let Ok(Notice::JobsEnded { coverage: Some(counts) }) = _ended {
             super::coverage::add_to_own(&counts);
         }

@@ -28,7 +28,7 @@ pub(super) fn work_once(terms: Terms) {
     #[cfg(not(kernel))]
     let mut has_changed_captures = || false;
     let reply = Box::leak(server.read(&request)).answer(0, &board.pulse, &mut has_changed_captures);
-    #[cfg(captures)]
+    #[cfg(interposing)]
     super::coverage::add_to_shared();
     board.owes_reply.store(false, Relaxed);
     board.is_over.store(channel::send(socket, Ok(&reply.bytes)).is_err(), Relaxed);

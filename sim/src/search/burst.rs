@@ -1,4 +1,4 @@
-//! A calm run with one short stretch of the default search in it.
+//! A run with no forced move with one short stretch of the default search in it.
 //!
 //! A long run that failed has thousands of moves, each of which counts on those before it. To look
 //! for the failure again in a burst is cheaper than to take them away.
@@ -24,14 +24,15 @@ pub(crate) enum Trigger {
 
 impl Trigger {
     /// Places that `turns` came to late, where its own code begins after the set-up, and then steps
-    /// near the end of a calm run of `calm_steps`.
-    pub(crate) fn all(turns: &[Step], calm_steps: u64) -> Vec<Self> {
+    /// near the end of a run with no forced move of `default_steps`.
+    pub(crate) fn all(turns: &[Step], default_steps: u64) -> Vec<Self> {
         let mut seen = FxHashSet::default();
         let places =
             Vec::from_iter(turns.iter().map(|turn| turn.place).filter(|it| seen.insert(*it)));
         let back = [2, 3, 5, 8, 12, 18, 27].into_iter();
         let late = back.filter_map(|back| places.iter().nth_back(back)).map(|it| Self::Place(*it));
-        late.chain([60, 100, 200].map(|back| Self::Step(calm_steps.saturating_sub(back)))).collect()
+        late.chain([60, 100, 200].map(|back| Self::Step(default_steps.saturating_sub(back))))
+            .collect()
     }
 }
 
@@ -58,7 +59,7 @@ impl Strategy for Burst {
             Trigger::Step(step) => threads().any(|it| it.since >= step),
         });
         if self.trigger.is_some() || self.decisions_left == 0 {
-            return view.calm_pick();
+            return view.default_pick();
         }
         self.decisions_left -= 1;
         self.search.pick(view)

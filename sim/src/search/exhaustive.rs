@@ -118,15 +118,15 @@ impl Explorer {
 
 impl Strategy for Explorer {
     fn pick(&mut self, view: &View) -> ThreadId {
-        let calm = view.calm_pick();
+        let usual = view.default_pick();
         if view.body_has_ended {
-            return calm;
+            return usual;
         }
         let Some(history) = view.history else {
             // The body's own loop goes last, so that the reactor's other threads are idle by then
             // and multiply nothing. An idle thread can be as late as one that has not started.
             let youngest = view.candidates.threads.iter().copied().max();
-            return youngest.filter(|_| !view.would_preempt()).unwrap_or(calm);
+            return youngest.filter(|_| !view.would_preempt()).unwrap_or(usual);
         };
         let running = if view.would_preempt() { view.point.thread.0 } else { 0 };
         let state = mix(history, running.into());
@@ -134,11 +134,11 @@ impl Strategy for Explorer {
         // Going on with a thread that yields costs too, or a spin loop would have no end.
         let costs = |thread: ThreadId| {
             let is_running = view.can_continue && thread == view.point.thread;
-            thread != calm && (is_all_charged || is_running || thread == CLOCK)
+            thread != usual && (is_all_charged || is_running || thread == CLOCK)
         };
         let others = view.candidates.threads.iter().copied();
-        let others = others.filter(|&it| it != calm && (self.can_spend() || !costs(it)));
-        let options: Vec<_> = [calm].into_iter().chain(others).collect();
+        let others = others.filter(|&it| it != usual && (self.can_spend() || !costs(it)));
+        let options: Vec<_> = [usual].into_iter().chain(others).collect();
         let pick = options[self.fork(options.len() as u64, Some(state)) as usize];
         self.spent += usize::from(costs(pick));
         pick

@@ -1,4 +1,4 @@
-//! A calm run in which a thread is held back at one place, or two.
+//! A run with no forced move in which a thread is held back at one place, or two.
 //!
 //! Inside a runtime, threads share far more than the program's own state. A search that switches
 //! anywhere seldom keeps a thread stopped for long enough, and each switch of a run that does fail
@@ -85,7 +85,7 @@ impl Strategy for Holding {
             return self.random.one_of(&free);
         }
         let next = self.held.iter().position(|it| view.candidates.threads.contains(it));
-        next.map_or_else(|| view.calm_pick(), |index| self.held.remove(index))
+        next.map_or_else(|| view.default_pick(), |index| self.held.remove(index))
     }
 
     fn choose(&mut self, label: &'static str, nth: u32, odds: Odds) -> u64 {

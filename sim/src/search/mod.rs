@@ -74,7 +74,7 @@ impl Op {
     }
 
     /// Equal for steps of one kind at one place in the source. Only ever compare it: it changes
-    /// when code moves, and a seed's course must not.
+    /// when code moves, and a seed's schedule must not.
     #[inline]
     fn place(&self) -> u64 {
         let position = u64::from(self.site.line()) << 32 | u64::from(self.site.column()) << 8;
@@ -207,7 +207,7 @@ impl View<'_> {
 
     /// What happens when nothing is forced: the running thread goes on, or else the one that has
     /// waited longest runs.
-    pub(crate) fn calm_pick(&self) -> ThreadId {
+    pub(crate) fn default_pick(&self) -> ThreadId {
         if self.would_preempt() {
             return self.point.thread;
         }

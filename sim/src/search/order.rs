@@ -35,7 +35,7 @@ impl Stretch {
     }
 }
 
-/// Runs the step that comes first in the order, and is calm if none of those that can run is in it.
+/// Runs the step that comes first in the order, and takes the default if none of those that can run is in it.
 pub(crate) struct Order {
     /// Each thread's stretches: their last steps, and their places in the order.
     stretches: FxHashMap<ThreadId, Vec<(u64, usize)>>,
@@ -65,13 +65,13 @@ impl Order {
 impl Strategy for Order {
     fn pick(&mut self, view: &View) -> ThreadId {
         // Keeping a thread from even starting would fill the schedule with moves that do nothing.
-        let calm = view.calm_pick();
-        let is_left_out = !self.stretches.contains_key(&calm);
-        if is_left_out && view.candidates.of(calm).op.access == Access::Start {
-            return calm;
+        let usual = view.default_pick();
+        let is_left_out = !self.stretches.contains_key(&usual);
+        if is_left_out && view.candidates.of(usual).op.access == Access::Start {
+            return usual;
         }
         let places = view.candidates.iter().filter_map(|it| Some((self.place(it)?, it.thread)));
-        places.min().map_or(calm, |(_, thread)| thread)
+        places.min().map_or(usual, |(_, thread)| thread)
     }
 
     fn choose(&mut self, label: &'static str, nth: u32, odds: Odds) -> u64 {

@@ -1,4 +1,4 @@
-//! A schedule written as its departures from the calm one, and the strategy that follows it.
+//! A schedule written as its departures from the default one, and the strategy that follows it.
 
 use super::{CLOCK, Point, PointClass, Strategy, View};
 use reloop::platform::Odds;
@@ -52,7 +52,7 @@ impl Cost {
     }
 }
 
-/// Makes each move that still fits, and is calm otherwise.
+/// Makes each move that still fits, and takes the default otherwise.
 pub(crate) struct Script {
     /// The last is the next. A point has several when stalls come before its switch.
     runs: FxHashMap<Point, Vec<ThreadId>>,
@@ -85,7 +85,7 @@ impl Strategy for Script {
                 return thread;
             }
         }
-        view.calm_pick()
+        view.default_pick()
     }
 
     fn has_move_at(&self, point: Point) -> bool {

@@ -36,7 +36,7 @@ pub(crate) struct Coroutine {
 }
 
 impl Coroutine {
-    /// `body` starts with the captures off.
+    /// `body` starts with interposing off.
     pub(crate) fn new(mut memory: ThreadMemory, body: impl FnOnce() + Send + 'static) -> Self {
         let stack = memory.stacks.pop().expect("a thread's memory has a stack");
         let is_reused = memory.locals.reset();
@@ -90,7 +90,7 @@ impl Coroutine {
     }
 
     /// For one that has ended.
-    #[cfg_attr(not(captures), expect(unused, reason = "there are no coroutines then"))]
+    #[cfg_attr(not(interposing), expect(unused, reason = "there are no coroutines then"))]
     pub(crate) fn into_memory(self) -> ThreadMemory {
         let mut memory = ManuallyDrop::into_inner(self.memory);
         memory.stacks.push(ManuallyDrop::into_inner(self.inner).into_stack());

@@ -8,7 +8,7 @@
 
 #![expect(unsafe_code, reason = "calls destructors that C and std have registered")]
 
-use super::captures;
+use super::interposing;
 use libc::{c_void, pthread_key_t};
 use std::cell::{Cell, RefCell};
 use std::mem::{self, ManuallyDrop};
@@ -43,7 +43,7 @@ pub(crate) fn are_ours() -> bool {
 /// # Safety
 /// Invariant 1.
 pub(crate) unsafe fn register(destructor: Destructor, object: *mut c_void) {
-    let _captures = captures::off();
+    let _interposing = interposing::off();
     REGISTERED.with(|registered| registered.borrow_mut().push((destructor, object)));
 }
 

@@ -1,6 +1,6 @@
 //! Where a real thread comes from: which test started it, and through which other threads.
 //!
-//! A test may call the harness, or panic, on a thread that it has started. With the captures each
+//! A test may call the harness, or panic, on a thread that it has started. With interposing each
 //! new thread is told its lineage. Without them a thread knows only its own name.
 
 use std::any::Any;

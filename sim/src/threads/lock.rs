@@ -57,7 +57,7 @@ impl<T> Lock<T> {
     #[cold]
     fn wait(&self) -> Guard<'_, T> {
         assert!(!IS_ALONE.load(Relaxed), "a thread takes a lock once");
-        let _captures = super::captures::off();
+        let _interposing = super::interposing::off();
         loop {
             std::thread::sleep(POLL_INTERVAL);
             if let Some(guard) = self.try_lock() {

@@ -1,7 +1,7 @@
 //! The stack and the thread-locals of one coroutine. They are slow to make, so they are reused.
 
 use super::locals::Locals;
-use super::{Lock, captures};
+use super::{Lock, interposing};
 use corosensei::stack::{DefaultStack, Stack as _};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -56,13 +56,13 @@ pub(crate) struct ThreadMemory {
 impl ThreadMemory {
     /// For a thread that asks for a stack of `size` bytes.
     pub(crate) fn take(size: usize) -> io::Result<Self> {
-        let _captures = captures::off();
+        let _interposing = interposing::off();
         let spare = SPARES.lock().take();
         let mut memory = spare.map_or_else(Self::new, Ok)?;
         if size > STACK_SIZE {
             // As the program's own mapping, so that the spares keep their addresses when sealed.
             let large = {
-                let _captures = captures::on();
+                let _interposing = interposing::on();
                 DefaultStack::new(size.saturating_add(OWN_FRAMES))?
             };
             memory.stacks.push(large);
@@ -87,7 +87,7 @@ impl ThreadMemory {
 
     /// Keeps it for another thread.
     pub(crate) fn recycle(mut self) {
-        let _captures = captures::off();
+        let _interposing = interposing::off();
         self.stacks.truncate(1);
         SPARES.lock().add(self);
     }

@@ -1,11 +1,11 @@
 //! What simulated threads are made of: coroutines with thread-locals of their own, or OS threads that
 //! pass a turn. Nothing here decides who runs, and it uses no other folder.
 
-pub(crate) mod captures;
 mod coroutine;
-#[cfg(captures)]
+#[cfg(interposing)]
 pub(crate) mod destructors;
 mod gate;
+pub(crate) mod interposing;
 pub(crate) mod lineage;
 #[cfg_attr(not(kernel), path = "no_locals.rs")]
 mod locals;

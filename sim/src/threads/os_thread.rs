@@ -9,7 +9,7 @@ use std::time::Duration;
 ///
 /// A thread that std starts inherits the test runner's capture of `println!`, and hands it on. That
 /// would collect the output of every seed, so where we capture output ourselves, libc starts it.
-#[cfg(captures)]
+#[cfg(interposing)]
 pub(crate) fn spawn(_name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
     type Body = Box<dyn FnOnce() + Send>;
     extern "C" fn start(body: *mut libc::c_void) -> *mut libc::c_void {
@@ -19,7 +19,7 @@ pub(crate) fn spawn(_name: &str, body: impl FnOnce() + Send + 'static) -> io::Re
         std::ptr::null_mut()
     }
 
-    let _captures = super::captures::off();
+    let _interposing = super::interposing::off();
     let body = Box::into_raw(Box::<Body>::new(Box::new(body)));
     let mut thread = 0;
     // SAFETY: `start` takes the box if the thread starts, and otherwise we take it back.
@@ -36,13 +36,13 @@ pub(crate) fn spawn(_name: &str, body: impl FnOnce() + Send + 'static) -> io::Re
 }
 
 /// Starts a thread that nobody joins. `body` must not unwind.
-#[cfg(not(captures))]
+#[cfg(not(interposing))]
 pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
     std::thread::Builder::new().name(name.replace('\0', " ")).spawn(body).map(drop)
 }
 
 pub(crate) fn sleep_for_ever() -> ! {
-    super::captures::set(false);
+    super::interposing::set(false);
     loop {
         std::thread::sleep(Duration::MAX);
     }

@@ -17,7 +17,7 @@ fn origin() -> usize {
 impl Stack {
     #[inline(never)]
     pub(crate) fn here() -> Self {
-        let _captures = super::captures::off();
+        let _interposing = super::interposing::off();
         let mut frames = Vec::with_capacity(MOST_FRAMES);
         backtrace::trace(|frame| {
             frames.push((frame.ip() as usize).wrapping_sub(origin()));

@@ -31,7 +31,7 @@ fn a_seed_replays_and_its_schedule_is_kept() {
     assert_eq!(replay.len(), 3, "{first}");
 
     let second = run(&replay);
-    assert!(second.contains("sold twice") && !second.contains("another course"), "{second}");
+    assert!(second.contains("sold twice") && !second.contains("another schedule"), "{second}");
     let third = run(&[]);
     assert!(third.contains("sold twice") && third.contains(".regression"), "{third}");
     let unhooked = run(&[("RELOOP_HOOKS", "0")]);

@@ -37,6 +37,6 @@ fn replay(test: &str, report: &str) -> String {
         command.env(name, setting(report, name));
     }
     let (passed, output) = crate::support::run(&mut command);
-    assert!(!passed && !output.contains("another course"), "{output}");
+    assert!(!passed && !output.contains("another schedule"), "{output}");
     output
 }

@@ -12,7 +12,7 @@ use crate::capture::heap;
 use crate::capture::symbols::errno;
 use crate::schedule::{Atomic, Op, PointClass, SAMPLE_PERIOD, Scheduler, Subject, membership};
 use crate::search::attention::{AtomicUse, Watch};
-use crate::threads::{Lock, captures, distance_from_thread_pointer};
+use crate::threads::{Lock, distance_from_thread_pointer, interposing};
 use reloop_model::Access;
 use std::cell::Cell;
 use std::hint::black_box;
@@ -49,7 +49,7 @@ define_entry!(enter calls on_site);
 pub(super) fn links() -> Links {
     let free_passes = PROGRESS.with(|it| distance_from_thread_pointer(&it.free_passes));
     Links {
-        captures: captures::distance_of_flag(),
+        interposing: interposing::distance_of_flag(),
         free_passes,
         entry: enter as *const () as usize,
     }
@@ -66,10 +66,10 @@ pub(in crate::capture) fn pass_next_site() {
 pub(crate) fn leave_allocator_alone() {
     // The list must not grow while the allocator holds that lock.
     *ALLOCATORS.lock() = (Vec::with_capacity(256), true);
-    let captures = captures::on();
+    let interposing = interposing::on();
     let mut block = black_box(vec![0_u8; 1]);
     block.reserve(4_096);
-    drop((black_box(block), black_box(Box::new(0_u8)), captures));
+    drop((black_box(block), black_box(Box::new(0_u8)), interposing));
     ALLOCATORS.lock().1 = false;
 }
 
@@ -88,7 +88,7 @@ extern "C" fn on_site(
     within: usize,
     stack_pointer: usize,
 ) -> bool {
-    let _captures = captures::off();
+    let _interposing = interposing::off();
     // SAFETY: see `membership::join`. `here::enter` is its one caller, and keeps the run.
     let Some(scheduler) =
         (unsafe { membership::scheduler().as_ref() }).filter(|_| heap::is_sealed())

@@ -27,7 +27,7 @@ mod tests;
 pub(crate) use handler::leave_allocator_alone;
 pub(super) use handler::pass_next_site;
 
-use crate::threads::{Lock, captures};
+use crate::threads::{Lock, interposing};
 use decode::{Instruction, SiteKind};
 use install::{Patched, Scope};
 use loaded::Module;
@@ -102,9 +102,9 @@ pub(crate) unsafe fn begin(counters: Range<usize>) {
 pub(crate) unsafe fn update() -> io::Result<()> {
     let Some(policy) = POLICY.get().filter(|it| it.is_on) else { return Ok(()) };
     // The stubs of a library that a run loads belong among that run's mappings, next to the library.
-    let (is_in_run, _captures) = (captures::are_on(), captures::off());
+    let (is_in_run, _interposing) = (interposing::is_on(), interposing::off());
     let map = |hint, length| {
-        let _captures = is_in_run.then(captures::on);
+        let _interposing = is_in_run.then(interposing::on);
         install::map(hint, length)
     };
     for module in loaded::modules() {

@@ -1,7 +1,7 @@
 //! The machine code that a site jumps to.
 //!
 //! A stub leaves every register, the flags and the red zone as the site's own instruction would.
-//! While the thread's captures are off, or it has free passes left, it makes no call.
+//! While the interposing is off, or it has free passes left, it makes no call.
 
 use super::decode::{Flow, Instruction, SiteKind};
 use super::detour::{Detour, JUMP, SHORT_JUMP};
@@ -77,8 +77,8 @@ impl Description {
 /// What stubs use of the simulator.
 #[derive(Clone, Copy)]
 pub(super) struct Links {
-    /// From the thread pointer: the byte that says whether the captures are on.
-    pub(super) captures: i32,
+    /// From the thread pointer: the byte that says whether interposing is on.
+    pub(super) interposing: i32,
     /// From there too: the 32 bits that count the sites which the thread may pass with no call.
     pub(super) free_passes: i32,
     /// Is called with the operand's address in `rcx`, and on the stack a [`Description`] and then an
@@ -202,10 +202,10 @@ impl Stubs {
     }
 
     fn add_site(&mut self, site: &Instruction, description: Description) {
-        let Links { captures, free_passes, .. } = self.links;
-        let ([a, b, c, d], [e, f, g, h]) = (captures.to_le_bytes(), free_passes.to_le_bytes());
+        let Links { interposing, free_passes, .. } = self.links;
+        let ([a, b, c, d], [e, f, g, h]) = (interposing.to_le_bytes(), free_passes.to_le_bytes());
         self.put(&SAVE);
-        // movzx ecx, byte fs:[captures]
+        // movzx ecx, byte fs:[interposing]
         self.put(&[0x64, 0x0f, 0xb6, 0x0c, 0x25, a, b, c, d]);
         let is_off = self.jump_ahead(JUMP_IF_RCX_IS_ZERO);
         // mov ecx, fs:[free_passes]

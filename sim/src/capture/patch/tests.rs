@@ -45,9 +45,9 @@ fn program() -> Module {
 }
 
 fn patch(function: usize) {
-    let captures = IS_ON.with(|it| distance_from_thread_pointer(it));
+    let interposing = IS_ON.with(|it| distance_from_thread_pointer(it));
     let free_passes = FREE_PASSES.with(|it| distance_from_thread_pointer(it));
-    let links = Links { captures, free_passes, entry: enter as *const () as usize };
+    let links = Links { interposing, free_passes, entry: enter as *const () as usize };
     // Each test needs room of its own near the program.
     static TAKEN: std::sync::Mutex<usize> = std::sync::Mutex::new(0);
     let map = |hint: usize, length| {

@@ -1,6 +1,6 @@
 //! What a picture of a run shows besides its rows: busy threads, hops and probes.
 
-use super::story::Row;
+use super::row::Row;
 use reloop_model::{Id, Kind, ThreadId, Trace};
 use std::collections::BTreeMap;
 

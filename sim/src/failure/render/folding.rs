@@ -1,6 +1,6 @@
 //! Making one row of what repeats, so that it does not crowd the rest out of a timeline.
 
-use super::story::{Row, Tone};
+use super::row::{Row, Tone};
 use reloop_model::{Event, Kind, ThreadId, Trace};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

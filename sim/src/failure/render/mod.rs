@@ -6,5 +6,5 @@ pub(super) mod page;
 pub(super) mod perfetto;
 mod relevance;
 mod requests;
-pub(super) mod story;
+pub(super) mod row;
 pub(crate) mod timeline;

@@ -1,7 +1,7 @@
 //! A failure as one HTML page, with no script and nothing to fetch.
 
 use super::diagram::{Counts, Diagram};
-use super::story::{Row, Tone};
+use super::row::{Row, Tone};
 use super::timeline::time;
 use crate::failure::count;
 use crate::failure::source::{Sources, common_directory};

@@ -1,7 +1,7 @@
 //! A run in the Trace Event Format, which Perfetto and `chrome://tracing` open.
 
 use super::diagram::Diagram;
-use super::story::{Row, Tone};
+use super::row::{Row, Tone};
 use super::timeline::time;
 use reloop_model::Trace;
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
-//! Choosing the rows of a long story by what led to its failure.
+//! Choosing the rows of a long run by what led to its failure.
 
-use super::story::{Row, Tone};
+use super::row::{Row, Tone};
 use reloop_model::{Act, Kind, Landmark, ObjectKind, Trace};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};

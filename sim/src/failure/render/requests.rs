@@ -1,6 +1,6 @@
 //! Saying on each row which HTTP request it serves.
 
-use super::story::Row;
+use super::row::Row;
 use reloop_model::{Act, Id, Kind, Landmark, Text, ThreadId, Trace, one_line};
 use rustc_hash::FxHashMap;
 

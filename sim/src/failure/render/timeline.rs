@@ -2,7 +2,7 @@
 
 use super::folding::{fold_crowds, folded, without_empty_polls};
 use super::relevance::most_telling;
-use super::story::{Row, Tone, rows, user_site};
+use super::row::{Row, Tone, rows, user_site};
 use crate::failure::Cause;
 use crate::failure::count;
 use crate::failure::source::{Sources, common_directory};

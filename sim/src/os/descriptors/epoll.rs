@@ -4,7 +4,7 @@
 
 use super::{FileId, Kind, Open};
 use crate::os::{Answer, World};
-use crate::threads::captures;
+use crate::threads::interposing;
 use libc::{EPOLLERR, EPOLLET, EPOLLHUP, EPOLLIN, EPOLLONESHOT, epoll_event};
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
@@ -228,7 +228,7 @@ impl World {
             // A runtime whose tasks only yield would otherwise never let another thread run.
             self.yield_now();
         }
-        let _captures = captures::on();
+        let _interposing = interposing::on();
         if let Some(idle) = idle_loop
             && loop_deadline.is_some_and(|deadline| deadline <= self.now())
         {

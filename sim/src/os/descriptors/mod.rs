@@ -25,7 +25,7 @@ pub(crate) use unix::Name;
 use super::net::Fabric;
 use super::net::sockets::SocketId;
 use super::{Answer, World};
-use crate::threads::{Guard, captures};
+use crate::threads::{Guard, interposing};
 use counter::Counter;
 use epoll::Epoll;
 use outside::Outside;
@@ -36,7 +36,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 use timer::Timer;
-use transfer::Patience;
+use transfer::WaitLimit;
 use unix::UnixId;
 
 type FileId = usize;
@@ -108,7 +108,7 @@ struct Open<'a> {
     world: &'a World,
     all: Guard<'a, Files>,
     table: Guard<'a, Table>,
-    _captures: captures::Restore,
+    _interposing: interposing::Restore,
 }
 
 impl Deref for Open<'_> {
@@ -197,12 +197,12 @@ impl Wake for Announcer {
 
 impl World {
     fn open(&self) -> Open<'_> {
-        let _captures = captures::off();
+        let _interposing = interposing::off();
         Open {
             world: self,
             all: self.files.lock(),
             table: self.process().descriptors.lock(),
-            _captures,
+            _interposing,
         }
     }
 

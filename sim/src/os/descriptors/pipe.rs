@@ -3,7 +3,7 @@
 //! As in Linux, a pipe holds a number of pages, and a write joins the last page only if what it has
 //! beyond whole pages fits there. That decides when a pipe is full.
 
-use super::{FileId, Kind, Open, Patience};
+use super::{FileId, Kind, Open, WaitLimit};
 use crate::os::{Answer, World};
 use libc::{EAGAIN, EBADF, EPOLLERR, EPOLLHUP, EPOLLIN, EPOLLOUT, O_RDONLY, O_RDWR, O_WRONLY};
 use std::collections::VecDeque;
@@ -208,7 +208,7 @@ impl World {
         let (openings, is_alone) = other_side(&open);
         drop(open);
         if may_wait && is_alone && access != O_RDWR {
-            self.when_ready(descriptor as i32, Patience::default(), |open, _| {
+            self.when_ready(descriptor as i32, WaitLimit::default(), |open, _| {
                 if other_side(open).0 == openings { Err(EAGAIN) } else { Ok(0) }
             })?;
         }
@@ -216,7 +216,7 @@ impl World {
     }
 
     pub(super) fn read_pipe(self: &Arc<Self>, descriptor: i32, buffer: &mut [u8]) -> Answer {
-        let count = self.when_ready(descriptor, Patience::default(), |open, file| {
+        let count = self.when_ready(descriptor, WaitLimit::default(), |open, file| {
             let end = Some(open.pipe_end(file)?).filter(|end| end.reads()).ok_or(EBADF)?;
             let pipe = &mut open.pipes[end.pipe];
             let was_full = pipe.free_pages() == 0;
@@ -231,7 +231,7 @@ impl World {
     }
 
     pub(super) fn write_pipe(self: &Arc<Self>, descriptor: i32, bytes: &[u8]) -> Answer {
-        self.write_whole(descriptor, Patience::default(), bytes, |open, file, bytes| {
+        self.write_whole(descriptor, WaitLimit::default(), bytes, |open, file, bytes| {
             let end = Some(open.pipe_end(file)?).filter(|end| end.writes()).ok_or(EBADF)?;
             if bytes.is_empty() {
                 return Ok(0);
@@ -249,8 +249,9 @@ impl World {
         to_write: bool,
         flags: u32,
     ) -> Answer {
-        let patience = Patience { never_waits: flags & libc::SPLICE_F_NONBLOCK != 0, until: None };
-        self.when_ready(descriptor, patience, |open, file| {
+        let wait_limit =
+            WaitLimit { never_waits: flags & libc::SPLICE_F_NONBLOCK != 0, until: None };
+        self.when_ready(descriptor, wait_limit, |open, file| {
             let end = open.pipe_end(file)?;
             let pipe = &open.pipes[end.pipe];
             match pipe.readiness(end) as i32 {

@@ -2,19 +2,19 @@
 
 use super::{Family, FileId, Kind, Open, RESTART};
 use crate::os::{Answer, World};
-use crate::threads::captures;
+use crate::threads::interposing;
 use std::sync::Arc;
 
 /// How long a call may wait, if its file lets it.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Patience {
+pub(super) struct WaitLimit {
     pub(super) never_waits: bool,
     pub(super) until: Option<u64>,
 }
 
 impl Open<'_> {
-    pub(super) fn may_wait(&self, file: FileId, patience: Patience) -> bool {
-        !patience.never_waits && !self.files[file].is_nonblocking
+    pub(super) fn may_wait(&self, file: FileId, wait_limit: WaitLimit) -> bool {
+        !wait_limit.never_waits && !self.files[file].is_nonblocking
     }
 }
 
@@ -26,7 +26,7 @@ impl World {
             Family::Internet => Ok(self.receive(descriptor, buffer, 0)?.count),
             Family::Unix => Ok(self.receive_unix(descriptor, (buffer, 0), 0)?.0.count),
             Family::Pipe => self.read_pipe(descriptor, buffer),
-            Family::Other => self.when_ready(descriptor, Patience::default(), |open, file| {
+            Family::Other => self.when_ready(descriptor, WaitLimit::default(), |open, file| {
                 match &mut open.files[file].kind {
                     Kind::Counter(counter) => {
                         counter.read(buffer).inspect(|_| open.announce(file, libc::EPOLLOUT as u32))
@@ -49,14 +49,14 @@ impl World {
 
     fn write_counter(self: &Arc<Self>, descriptor: i32, bytes: &[u8]) -> Answer {
         let ready_before = self.lock().readied();
-        let answer = self.when_ready(descriptor, Patience::default(), |open, file| {
+        let answer = self.when_ready(descriptor, WaitLimit::default(), |open, file| {
             let Kind::Counter(counter) = &mut open.files[file].kind else {
                 return Err(libc::EINVAL);
             };
             counter.write(bytes).inspect(|_| open.announce(file, libc::EPOLLIN as u32))
         });
         if self.lock().readied() > ready_before {
-            let _captures = captures::on();
+            let _interposing = interposing::on();
             self.after_wake();
         }
         answer
@@ -67,14 +67,14 @@ impl World {
     pub(super) fn write_whole(
         self: &Arc<Self>,
         descriptor: i32,
-        patience: Patience,
+        wait_limit: WaitLimit,
         bytes: &[u8],
         mut attempt: impl FnMut(&mut Open, FileId, &[u8]) -> Answer,
     ) -> Answer {
         let (mut written, mut may_wait) = (0, false);
         loop {
-            let part = self.when_ready(descriptor, patience, |open, file| {
-                may_wait = open.may_wait(file, patience);
+            let part = self.when_ready(descriptor, wait_limit, |open, file| {
+                may_wait = open.may_wait(file, wait_limit);
                 attempt(open, file, &bytes[written..])
             });
             match part {
@@ -94,7 +94,7 @@ impl World {
     pub(super) fn when_ready<R>(
         self: &Arc<Self>,
         descriptor: i32,
-        patience: Patience,
+        wait_limit: WaitLimit,
         mut attempt: impl FnMut(&mut Open, FileId) -> Result<R, i32>,
     ) -> Result<R, i32> {
         let mut open = self.open();
@@ -102,15 +102,15 @@ impl World {
         let result = loop {
             let is_real = open.files[file].real().is_some();
             let result = if is_real { Err(RESTART) } else { attempt(&mut open, file) };
-            let is_late = patience.until.is_some_and(|until| until <= self.now());
-            if !matches!(result, Err(libc::EAGAIN)) || is_late || !open.may_wait(file, patience) {
+            let is_late = wait_limit.until.is_some_and(|until| until <= self.now());
+            if !matches!(result, Err(libc::EAGAIN)) || is_late || !open.may_wait(file, wait_limit) {
                 break result;
             }
             if !std::mem::replace(&mut is_held, true) {
                 open.files[file].references += 1;
             }
             drop(open);
-            let waited = self.await_change(&[file], patience.until);
+            let waited = self.await_change(&[file], wait_limit.until);
             open = self.open();
             if let Err(error) = waited {
                 break Err(error);

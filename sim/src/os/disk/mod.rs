@@ -19,7 +19,7 @@ pub(crate) use {tree::HandleId, turns::Effect};
 
 use super::World;
 use super::net::{Fabric, HostId, Site};
-use crate::threads::{Engine, Guard, captures};
+use crate::threads::{Engine, Guard, interposing};
 use reloop_model::{Access, ThreadId};
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
@@ -105,7 +105,7 @@ impl Disks {
 /// The disks, locked. Only the running thread takes this lock, and never across a switch.
 struct Locked<'a> {
     disks: Guard<'a, Disks>,
-    _captures: captures::Restore,
+    _interposing: interposing::Restore,
 }
 
 impl Deref for Locked<'_> {
@@ -124,8 +124,8 @@ impl DerefMut for Locked<'_> {
 
 impl World {
     fn disks(&self) -> Locked<'_> {
-        let _captures = captures::off();
-        Locked { disks: self.disks.lock(), _captures }
+        let _interposing = interposing::off();
+        Locked { disks: self.disks.lock(), _interposing }
     }
 
     /// Whether files are the copy's. That needs the trap, which alone sees every call.
@@ -158,7 +158,7 @@ impl World {
 
     /// For a run that has ended, or has been cut off, perhaps in the midst of a file call.
     pub(crate) fn tool_files(&self) -> Vec<tool_files::ToolFile> {
-        let _captures = captures::off();
+        let _interposing = interposing::off();
         #[cfg(kernel)]
         if let Some(mut disks) = self.disks.try_lock() {
             return disks.files.tool_files();

@@ -81,7 +81,7 @@ pub(super) struct End {
     /// Set while nothing that it sends gets through.
     pub(super) gives_up_at: Option<u64>,
     /// How long that may last, if not as long as Linux's default.
-    pub(super) patience: Option<u64>,
+    pub(super) user_timeout: Option<u64>,
     pub(super) send_buffer: usize,
     pub(super) has_finished: bool,
     pub(super) writer: Option<Waker>,
@@ -100,7 +100,7 @@ impl End {
             inbox: VecDeque::new(),
             receive_buffer: BUFFER,
             has_stopped_reading: false,
-            patience: None,
+            user_timeout: None,
             send_buffer: BUFFER,
             readable: 0,
             peer_has_finished: false,

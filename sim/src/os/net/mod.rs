@@ -4,7 +4,7 @@
 //! next packet arrives, or ends it. A reactor comes in through `interface`, and all other code
 //! through `sockets`.
 
-#![cfg_attr(not(captures), expect(dead_code, reason = "only captured calls make sockets"))]
+#![cfg_attr(not(interposing), expect(dead_code, reason = "only captured calls make sockets"))]
 
 mod connection;
 mod datagrams;
@@ -14,7 +14,7 @@ mod links;
 mod names;
 mod outages;
 mod ports;
-#[cfg(captures)]
+#[cfg(interposing)]
 pub(crate) mod sockets;
 mod stream;
 mod transfer;
@@ -25,7 +25,7 @@ pub(crate) use links::{Change, Latency, RuleId, Selection};
 pub(crate) use names::{HostId, Names, TEST_HOST};
 
 use super::World;
-use crate::threads::{Guard, Lock, captures};
+use crate::threads::{Guard, Lock, interposing};
 use connection::{Connection, EndId, Phase};
 use links::Links;
 use ports::Machine;
@@ -67,7 +67,7 @@ pub(crate) struct State {
     links: Links,
     connections: Slab<Connection>,
     datagrams: datagrams::Datagrams,
-    #[cfg(captures)]
+    #[cfg(interposing)]
     sockets: Slab<sockets::Socket>,
     /// The ends to look at again, by time. A look at an end that needs none does no harm.
     agenda: BTreeMap<u64, Vec<EndId>>,
@@ -78,13 +78,13 @@ pub(crate) struct State {
 pub(crate) struct Fabric<'a> {
     world: &'a Arc<World>,
     state: Guard<'a, State>,
-    _captures: captures::Restore,
+    _interposing: interposing::Restore,
     /// Last, so that it is dropped last.
     woken: Woken,
 }
 
 /// Wakers run the scenario's code, which may switch threads. So they wait until the network is
-/// unlocked and the captures are on again.
+/// unlocked and interposing is on again.
 #[derive(Default)]
 struct Woken {
     /// There is seldom a second, so the first needs no allocation.
@@ -105,8 +105,8 @@ impl Drop for Woken {
 impl<'a> Fabric<'a> {
     #[inline]
     pub(crate) fn of(world: &'a Arc<World>) -> Self {
-        let _captures = captures::off();
-        Self { world, state: world.net.state.lock(), _captures, woken: Woken::default() }
+        let _interposing = interposing::off();
+        Self { world, state: world.net.state.lock(), _interposing, woken: Woken::default() }
     }
 
     /// Does `work` for a system call, which must not unwind.

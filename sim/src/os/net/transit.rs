@@ -205,11 +205,11 @@ impl Fabric<'_> {
             }
             Some(_) => {}
             None => {
-                let patience = match end.phase {
-                    Phase::Opening => end.patience.unwrap_or(u64::MAX).min(CONNECT_TIMEOUT),
-                    _ => end.patience.unwrap_or(SEND_TIMEOUT),
+                let user_timeout = match end.phase {
+                    Phase::Opening => end.user_timeout.unwrap_or(u64::MAX).min(CONNECT_TIMEOUT),
+                    _ => end.user_timeout.unwrap_or(SEND_TIMEOUT),
                 };
-                let limit = *end.gives_up_at.insert(now.saturating_add(patience));
+                let limit = *end.gives_up_at.insert(now.saturating_add(user_timeout));
                 self.look_again(from, limit);
             }
         }

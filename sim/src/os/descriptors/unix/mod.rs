@@ -11,7 +11,7 @@ pub(crate) use sockets::{Delivery, Name, Place, Style};
 pub(super) use sockets::{Settings, Sockets, UnixId};
 
 use super::socket::TYPE_FLAGS;
-use super::{FileId, Kind, Open, Patience};
+use super::{FileId, Kind, Open, WaitLimit};
 use crate::os::net::HostId;
 use crate::os::net::sockets::{LEAST_RECEIVE_BUFFER, LEAST_SEND_BUFFER, Value, buffer_size};
 use crate::os::{Answer, World};
@@ -75,11 +75,11 @@ impl World {
         open.with_unix(|sockets| work(sockets, id))
     }
 
-    fn unix_patience(&self, descriptor: i32, flags: i32, writes: bool) -> Result<Patience, i32> {
+    fn unix_wait_limit(&self, descriptor: i32, flags: i32, writes: bool) -> Result<WaitLimit, i32> {
         let settings = self.on_unix(descriptor, |sockets, id| Ok(sockets.get(id)?.settings))?;
         let limit = if writes { settings.write_timeout } else { settings.read_timeout };
         let never_waits = flags & libc::MSG_DONTWAIT != 0;
-        Ok(Patience { never_waits, until: limit.map(|limit| self.after(limit)) })
+        Ok(WaitLimit { never_waits, until: limit.map(|limit| self.after(limit)) })
     }
 
     fn release_lost_files(self: &Arc<Self>) {
@@ -125,7 +125,7 @@ impl World {
 
     /// With no `place`, a socket for datagrams leaves its peer.
     pub(crate) fn connect_unix(self: &Arc<Self>, descriptor: i32, place: Option<Place>) -> Answer {
-        self.when_ready(descriptor, self.unix_patience(descriptor, 0, true)?, |open, file| {
+        self.when_ready(descriptor, self.unix_wait_limit(descriptor, 0, true)?, |open, file| {
             let id = open.unix_id(file)?;
             open.with_unix(|sockets| match &place {
                 Some(place) => sockets.connect(id, place),
@@ -147,9 +147,9 @@ impl World {
         if flags & !TYPE_FLAGS != 0 {
             return Err(EINVAL);
         }
-        let patience = self.unix_patience(descriptor, 0, false)?;
-        let accepted = self.when_ready(descriptor, patience, |open, file| {
-            let (listener, may_wait) = (open.unix_id(file)?, open.may_wait(file, patience));
+        let wait_limit = self.unix_wait_limit(descriptor, 0, false)?;
+        let accepted = self.when_ready(descriptor, wait_limit, |open, file| {
+            let (listener, may_wait) = (open.unix_id(file)?, open.may_wait(file, wait_limit));
             let id = open.with_unix(|sockets| sockets.accept(listener, may_wait))?;
             open.unix.get(id)?.file = Some(open.files.vacant_key());
             Ok((open.create_named(Kind::Unix(id), flags), open.unix.peer_name(id)?))
@@ -185,11 +185,11 @@ impl World {
         if passed.len() > MOST_FILES_IN_MESSAGE {
             return Err(EINVAL);
         }
-        let (patience, mut open) = (self.unix_patience(descriptor, flags, true)?, self.open());
+        let (wait_limit, mut open) = (self.unix_wait_limit(descriptor, flags, true)?, self.open());
         let mut files = passed.iter().map(|it| open.find(*it)).collect::<Result<Vec<_>, _>>()?;
         files.iter().for_each(|file| open.files[*file].references += 1);
         drop(open);
-        let answer = self.write_whole(descriptor, patience, bytes, |open, file, bytes| {
+        let answer = self.write_whole(descriptor, wait_limit, bytes, |open, file, bytes| {
             let id = open.unix_id(file)?;
             open.with_unix(|sockets| sockets.send(id, bytes, to.as_ref(), &mut files))
         });
@@ -207,11 +207,11 @@ impl World {
         flags: i32,
     ) -> Result<(Delivery, bool), i32> {
         self.check_flags(flags & !(MSG_PEEK | MSG_WAITALL | MSG_TRUNC))?;
-        let (patience, peeks) =
-            (self.unix_patience(descriptor, flags, false)?, flags & MSG_PEEK != 0);
+        let (wait_limit, peeks) =
+            (self.unix_wait_limit(descriptor, flags, false)?, flags & MSG_PEEK != 0);
         let (mut all, mut has_more_files) = (None::<Delivery>, false);
-        let outcome = self.when_ready(descriptor, patience, |open, file| {
-            let (id, may_wait) = (open.unix_id(file)?, open.may_wait(file, patience));
+        let outcome = self.when_ready(descriptor, wait_limit, |open, file| {
+            let (id, may_wait) = (open.unix_id(file)?, open.may_wait(file, wait_limit));
             let filled = all.as_ref().map_or(0, |all| all.count);
             let buffer = &mut buffer[filled..];
             let mut part =

@@ -6,7 +6,7 @@
 
 use crate::search::random::mix;
 
-/// Picks a number below the given one. 0 is the calm choice, and the label names it in a stored schedule.
+/// Picks a number below the given one. 0 is the default choice, and the label names it in a stored schedule.
 pub(crate) type Choose<'a> = &'a mut dyn FnMut(&'static str, u64) -> u64;
 
 /// Which edits reach the disk. They and their calls are counted from the oldest.

@@ -108,16 +108,16 @@ impl Options {
         self.linger == Some(0)
     }
 
-    fn patience(&self) -> Option<u64> {
-        Some(self.number(USER_TIMEOUT) * 1_000_000).filter(|patience| *patience > 0)
+    fn user_timeout(&self) -> Option<u64> {
+        Some(self.number(USER_TIMEOUT) * 1_000_000).filter(|user_timeout| *user_timeout > 0)
     }
 
     fn keepalive(&self) -> Option<Keepalive> {
         let [idle, interval] =
             [KEEPALIVE_IDLE, KEEPALIVE_INTERVAL].map(|name| self.number(name) * 1_000_000_000);
         // A user timeout takes the place of the count of probes.
-        let probes = self.patience().map_or(self.number(KEEPALIVE_PROBES), |patience| {
-            patience.saturating_sub(idle).div_ceil(interval).max(1)
+        let probes = self.user_timeout().map_or(self.number(KEEPALIVE_PROBES), |user_timeout| {
+            user_timeout.saturating_sub(idle).div_ceil(interval).max(1)
         });
         let keepalive = Keepalive { idle, limit: idle + probes * interval, silent_since: None };
         (self.number(KEEPALIVE) != 0).then_some(keepalive)
@@ -231,7 +231,7 @@ impl Fabric<'_> {
                 let was_full = [id, id.peer()].map(|id| (id, !self.is_writable(id)));
                 let end = self.end(id);
                 (end.send_buffer, end.receive_buffer) = (send_buffer, receive_buffer);
-                (end.patience, end.keepalive) = (options.patience(), options.keepalive());
+                (end.user_timeout, end.keepalive) = (options.user_timeout(), options.keepalive());
                 self.check_keepalive(id);
                 for (id, _) in was_full.into_iter().filter(|(_, was_full)| *was_full) {
                     self.wake_writer(id);

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// What the body returned, or what went wrong.
-pub(crate) type Ending = Result<Returned, Box<Mishap>>;
+pub(crate) type Ending = Result<Returned, Box<RunError>>;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Mishap {
+pub(crate) enum RunError {
     Panic {
         site: String,
         message: String,
@@ -104,7 +104,7 @@ pub(crate) enum Hold {
     },
 }
 
-impl Mishap {
+impl RunError {
     /// What the body returned, if it did and nothing is known to be wrong yet.
     pub(crate) fn returned(ending: &Ending) -> Option<&Returned> {
         match ending.as_ref().map_err(Box::as_ref) {

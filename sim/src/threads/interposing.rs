@@ -1,6 +1,6 @@
 //! The flag that says whose code a thread is running.
 //!
-//! While the captures are on, it runs the program under test, and its calls to the operating
+//! While interposing is on, it runs the program under test, and its calls to the operating
 //! system are simulated. While they are off, it runs the simulator, and its calls are real.
 
 use std::cell::Cell;
@@ -12,7 +12,7 @@ thread_local! {
 }
 
 #[inline]
-pub(crate) fn are_on() -> bool {
+pub(crate) fn is_on() -> bool {
     ARE_ON.get()
 }
 
