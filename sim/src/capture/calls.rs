@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use syscalls::Sysno;
 
-/// Runs `work` as the simulator, for a thread whose interposing are on. `None` if it is in no run.
+/// Runs `work` as the simulator, for a thread whose interposing is on. `None` if it is in no run.
 #[inline]
 pub(super) fn inside<R>(work: impl FnOnce(&Arc<World>) -> R) -> Option<R> {
     interposing::set(false);

@@ -1,4 +1,4 @@
-//! A run with no forced move with one short stretch of the default search in it.
+//! A run in which nothing is forced, but for one short stretch of the default search.
 //!
 //! A long run that failed has thousands of moves, each of which counts on those before it. To look
 //! for the failure again in a burst is cheaper than to take them away.
@@ -24,7 +24,7 @@ pub(crate) enum Trigger {
 
 impl Trigger {
     /// Places that `turns` came to late, where its own code begins after the set-up, and then steps
-    /// near the end of a run with no forced move of `default_steps`.
+    /// near the end of an unforced run of `default_steps`.
     pub(crate) fn all(turns: &[Step], default_steps: u64) -> Vec<Self> {
         let mut seen = FxHashSet::default();
         let places =

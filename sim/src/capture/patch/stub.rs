@@ -1,7 +1,7 @@
 //! The machine code that a site jumps to.
 //!
 //! A stub leaves every register, the flags and the red zone as the site's own instruction would.
-//! While the interposing is off, or it has free passes left, it makes no call.
+//! While interposing is off, or it has free passes left, it makes no call.
 
 use super::decode::{Flow, Instruction, SiteKind};
 use super::detour::{Detour, JUMP, SHORT_JUMP};

@@ -14,6 +14,8 @@ use std::time::Duration;
 /// How long an outside peer may hold up the whole run before the other threads get a turn. A wait
 /// that it ends in this time leaves no mark on the schedule.
 const PEERS_TIME: Duration = Duration::from_secs(5);
+/// The same, while another thread waits for a peer too. That one may have to go on first.
+const SHARED_TIME: Duration = Duration::from_millis(250);
 /// The most real time that one run spends on children that it polls.
 const POLLED_TIME: Duration = Duration::from_secs(1);
 
@@ -83,6 +85,11 @@ impl Open<'_> {
             }
         }
         any
+    }
+
+    fn has_blocked_stream(&self) -> bool {
+        let mut awaited = self.files.iter().filter(|(_, file)| !file.waiters.is_empty());
+        awaited.any(|(_, file)| file.real().is_some_and(|real| real.role == Role::Stream))
     }
 
     fn awaits_real_stream(&self) -> bool {
@@ -218,7 +225,9 @@ impl World {
             self.let_others_go_first();
             // One that is yet to have its turn may be what the peer waits for.
             if self.open().outside.deferring.is_empty() {
-                real::poll(&mut real, limit.min(PEERS_TIME));
+                let longest =
+                    if self.open().has_blocked_stream() { SHARED_TIME } else { PEERS_TIME };
+                real::poll(&mut real, limit.min(longest).min(self.setting.config.wall_limit / 2));
             }
         }
         false
