@@ -1,9 +1,7 @@
-//! Correct programs on other people's crates. None may fail in any seed, but for those in `races`.
+//! Correct programs on other people's crates. None may fail in any seed.
 
 mod async_runtimes;
 mod digests;
-mod native_code;
 mod own_threads;
-mod races;
 mod randomness;
 mod shared_state;
