@@ -112,9 +112,10 @@ fn a_deadlock_says_who_waits_where() {
 #[test]
 fn a_fault_at_a_locked_instruction_has_its_line() {
     #[expect(unsafe_code, reason = "the fault is the subject")]
-    // SAFETY: none. The run ends here.
     let fault = || {
-        _ = unsafe { AtomicU64::from_ptr(std::hint::black_box(8 as *mut u64)) }.fetch_add(1, SeqCst)
+        let nowhere = std::hint::black_box(std::ptr::dangling_mut());
+        // SAFETY: none. The run ends here.
+        _ = unsafe { AtomicU64::from_ptr(nowhere) }.fetch_add(1, SeqCst)
     };
     let failure = simulated().try_run_fn(fault).unwrap_err();
     assert_says(&failure, &["null pointer", "CRASHES  races.rs:", "AtomicU64::from_ptr"]);

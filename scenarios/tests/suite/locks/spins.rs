@@ -54,6 +54,7 @@ fn a_spin_through_a_mutex_lets_the_others_run() {
 }
 
 #[test]
+#[expect(clippy::missing_spin_loop, reason = "that is the subject")]
 fn a_spin_on_a_plain_load_fails_with_its_line_and_the_way_out() {
     static IS_DONE: AtomicBool = AtomicBool::new(false);
     let failure = simulated().wall_limit(ms(300)).try_run_fn(|| {

@@ -11,7 +11,9 @@ use std::process::Command;
 fn locks_for_ever() {
     let failure = Sim::new().try_run_fn::<()>(|| {
         let lock = Mutex::new(());
-        let spin = || std::iter::repeat(()).for_each(|()| drop(lock.lock()));
+        let spin = || loop {
+            drop(lock.lock());
+        };
         std::thread::scope(|scope| _ = [scope.spawn(spin), scope.spawn(spin)]);
     });
     let files = fs::read_dir(failure.unwrap_err().write_files().unwrap()).unwrap();
