@@ -36,7 +36,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-/// Set by the benchmarks, to compare with the same build unpatched.
+/// Set by the benchmarks and by CI, to compare builds unpatched.
 const UNPATCHED: &str = "_RELOOP_UNPATCHED";
 
 /// The functions of libc that work on the program's own locks. The rest, with those of the allocator
